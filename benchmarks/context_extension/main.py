@@ -7,27 +7,19 @@ import argparse
 import hashlib
 import json
 import os
-import subprocess
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
 from pathlib import Path
 
-from progress import Progress
 from report import report
 from results import Results
 from study import Run, Settings, plan
 
+from benchmarks.support.console import positive, run_study
+from benchmarks.support.jobs import Job, run_jobs
 from examples.support.models import load_tokenizer, model_folder
 
 PROGRAM = Path(os.environ["POSENC_PROGRAM"])
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be at least 1, got {text}")
-    return int(text)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -77,23 +69,12 @@ def read_tokens(path: Path, folder: Path, count: int) -> list[int]:
     return tokens[:count]
 
 
-def measure(run: Run, command: Sequence[str], tokens: Sequence[int], progress: Progress) -> list[float]:
+def measure(run: Run, job: Job, command: Sequence[str], tokens: Sequence[int]) -> list[float]:
     losses: list[float] = []
-    command = [*command, *run.flags, f"--first={run.first}"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as program:
-        assert program.stdin and program.stdout
-        # If the program gives up before it reads, its own message and its status say why.
-        with suppress(BrokenPipeError), program.stdin:
-            program.stdin.write(" ".join(map(str, tokens[: run.end + 1])))
-        for line in program.stdout:
-            if progress.cancelled:
-                program.terminate()
-                break
-            position, *loss = line.split()
-            losses += map(float, loss)
-            progress.advance(run, int(position) + 1)
-    if program.returncode != 0:
-        raise ValueError(f"the run '{run.label}' failed with status {program.returncode}")
+    for line in job.lines([*command, *run.flags, f"--first={run.first}"], " ".join(map(str, tokens[: run.end + 1]))):
+        position, *loss = line.split()
+        losses += map(float, loss)
+        job.advance(run.work(int(position) + 1) / run.work(run.end))
     return losses
 
 
@@ -119,22 +100,10 @@ def main() -> None:
     print(f"{len(runs)} of {len(plan(settings))} runs to do; results go to {arguments.output}", file=sys.stderr)
 
     command = [str(PROGRAM), f"--model={folder}", f"--threads={arguments.threads}"]
-    progress, pool = Progress(runs), ThreadPoolExecutor(arguments.jobs)
-    try:
-        started = {pool.submit(measure, run, command, tokens, progress): run for run in runs}
-        for finished in as_completed(started):
-            results.add(started[finished], finished.result())
-    finally:
-        progress.cancelled = True
-        pool.shutdown(cancel_futures=True)
+    work = {run: run.work(run.end) for run in runs}
+    run_jobs(work, lambda run, job: measure(run, job, command, tokens), results.add, arguments.jobs)
     report(results, arguments.output)
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (OSError, ValueError) as error:
-        sys.exit(f"context_extension: {error}")
-    except KeyboardInterrupt:
-        print("\ninterrupted; finished runs are kept, and the same command goes on from them", file=sys.stderr)
-        sys.exit(130)
+    run_study("context_extension", main)

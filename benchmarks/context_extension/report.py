@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 from results import Results
 from study import SCALINGS, stream_name
 
+from benchmarks.support.console import print_markdown
+
 COLOURS = {"none": "#000000", "pi": "#E69F00", "ntk": "#0072B2", "dynamic": "#CC79A7", "yarn": "#009E73"}
 
 
@@ -49,11 +51,7 @@ def print_table(results: Results, labels: Mapping[str, str], edges: Sequence[int
     rows = [["perplexity at positions", *(f"{first:,} to {end:,}" for first, end in spans)]]
     for name, label in labels.items():
         rows.append([label, *(f"{math.exp(results.mean(name, *span)):,.1f}" for span in spans)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    print()
-    for row in rows:
-        print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |")
+    print_markdown(rows)
 
 
 def report(results: Results, folder: Path) -> None:

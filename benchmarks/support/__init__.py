@@ -1,0 +1,1 @@
+"""What the studies share. Import it as benchmarks.support."""
