@@ -1,11 +1,13 @@
 // posenc: Transformer positional encodings on Eigen. This header gives the whole core, and Eigen's Tensor.
 #pragma once
 
+#include "attention/backward.hpp"
 #include "attention/fused.hpp"
 #include "attention/kv_cache.hpp"
 #include "attention/merge.hpp"
 #include "attention/multi_head.hpp"
 #include "attention/reference.hpp"
+#include "core/backward_calls.hpp"
 #include "core/calls.hpp"
 #include "encodings/alibi.hpp"
 #include "encodings/any_encoding.hpp"

@@ -28,6 +28,9 @@ class BiasTable {
 
   bool active() const { return hooks_.add_bias != nullptr; }
 
+  /// Those in the table; none if there is no table.
+  Span tabulated() const { return distances_; }
+
   void fill(const Team& team) const {
     if (distances_.empty()) return;
     const auto least = static_cast<double>(distances_.first);

@@ -11,6 +11,7 @@
 #include "../core/operand.hpp"
 #include "../core/threads.hpp"
 #include "query_block.hpp"
+#include "weight_writer.hpp"
 
 namespace posenc {
 namespace detail {
@@ -30,8 +31,7 @@ class FusedAttention {
         out_(out),
         kv_(kv),
         needed_(problem.reach(Span{0, problem.queries})),
-        team_(problem.options.threads,
-              capped_product(problem.batch * problem.heads * problem.queries, needed_.size()) / scores_per_thread),
+        team_(problem.team()),
         biases_(problem, hooks, needed_, scratch_) {}
 
   void run() {
@@ -41,15 +41,12 @@ class FusedAttention {
     } else {
       run_packed();
     }
+    if (is_given(p_.options.attention_weights)) WeightWriter<Scalar>(p_, hooks_, kv_, biases_).run(q_, team_, scratch_);
   }
 
  private:
   static constexpr Index most_streaming_rows = 64;  // more rows repay the packing of their keys
   static constexpr Index block_rows = 192;
-  static constexpr Index scores_per_thread = 2048;
-
-  Index kv_head_count() const { return p_.batch * p_.kv_heads; }
-  KvHead kv_head(Index index) const { return {index / p_.kv_heads, index % p_.kv_heads}; }
 
   // Hidden keys seldom hold NaN, so only a result that is not finite pays for the pass that steps round them.
   // `pass` takes a SoftmaxStep, and says whether its result is finite.
@@ -72,12 +69,12 @@ class FusedAttention {
     const Index parts =
         std::clamp<Index>(needed_.size() / least_part, 1, divide_up(tasks_wanted, p_.kv_heads / bundle));
     const Index part_size = round_up(divide_up(needed_.size(), parts), keys.tile_size());
-    const Index tasks = kv_head_count() / bundle * parts;
+    const Index tasks = p_.kv_head_count() / bundle * parts;
     const Slots<Scalar> q(scratch_, team_.size() * bundle, rows * p_.head_dim);
     const Index states = (parts == 1 ? team_.size() : tasks) * bundle;
     const Slots<Row<Scalar>> row_states(scratch_, states, rows);
     const Slots<Scalar> sums(scratch_, states, rows * Block::out_stride(p_));
-    const auto head_of = [&](Index task, Index member) { return kv_head(task / parts * bundle + member); };
+    const auto head_of = [&](Index task, Index member) { return p_.kv_head(task / parts * bundle + member); };
     const auto block_of = [&](Index task, Index member, Index worker) {
       const Index state = (parts == 1 ? worker : task) * bundle + member;
       return Block(p_, head_of(task, member), {0, p_.queries},
@@ -101,7 +98,7 @@ class FusedAttention {
       });
       for (Index m = 0; parts == 1 && m < bundle; ++m) block_of(task, m, worker).store(out_);
     });
-    for (Index head = 0; parts > 1 && head < kv_head_count(); ++head) {
+    for (Index head = 0; parts > 1 && head < p_.kv_head_count(); ++head) {
       const auto part = [&](Index index) { return block_of(head / bundle * parts + index, head % bundle, 0); };
       for (Index index = 1; index < parts; ++index) part(0).merge(part(index));
       part(0).store(out_);
@@ -118,15 +115,15 @@ class FusedAttention {
     const Slots<Row<Scalar>> row_states(scratch_, team_.size(), rows);
     const Slots<Scalar> sums(scratch_, team_.size(), rows * Block::out_stride(p_));
 
-    for (Index first = 0; first < kv_head_count(); first += wave) {
-      const Index heads = std::min(wave, kv_head_count() - first);
+    for (Index first = 0; first < p_.kv_head_count(); first += wave) {
+      const Index heads = std::min(wave, p_.kv_head_count() - first);
       team_.run(heads * keys.tiles(), [&](Index task, Index worker) {
-        keys.pack(kv_head(first + task / keys.tiles()), task % keys.tiles(), worker);
+        keys.pack(p_.kv_head(first + task / keys.tiles()), task % keys.tiles(), worker);
       });
       // Under a causal mask the last queries are the most work, so they go first and the threads end together.
       team_.run(heads * blocks, [&](Index task, Index worker) {
         const Span queries = Span{0, p_.queries}.piece(blocks - 1 - task / heads, block_queries);
-        attend_packed(keys, kv_head(first + task % heads), queries, {q[worker], row_states[worker], sums[worker]});
+        attend_packed(keys, p_.kv_head(first + task % heads), queries, {q[worker], row_states[worker], sums[worker]});
       });
     }
   }
@@ -155,7 +152,7 @@ class FusedAttention {
     constexpr Index wave_bytes = 4 << 20;
     const Index head_bytes =
         (needed_.size() + PackedKeys<Scalar>::tile_size(p_)) * PackedKeys<Scalar>::bytes_per_key(p_);
-    return std::min(std::max(divide_up(4 * team_.size(), blocks), wave_bytes / head_bytes), kv_head_count());
+    return std::min(std::max(divide_up(4 * team_.size(), blocks), wave_bytes / head_bytes), p_.kv_head_count());
   }
 
   const Problem& p_;

@@ -20,6 +20,8 @@
 namespace posenc::detail {
 inline namespace POSENC_ISA {
 
+inline constexpr Index most_tile_keys = 512;
+
 /// What bounds a tile's share of the result. Known only for packed keys, and only where all is finite.
 template <class Scalar>
 struct TileBounds {
@@ -77,21 +79,11 @@ struct KeyValues {
       : k(keys), v(values), dot_keys(dot<Scalar, K>), multiply_values(multiply<Scalar, V>) {}
 };
 
-/// One KV head of one batch row.
-struct KvHead {
-  Index batch, head;
-};
-
 template <class Scalar>
 class KeyReader {
  public:
   KeyReader(const Problem& problem, const Hooks<Scalar>& hooks, const KeyValues<Scalar>& kv)
       : p_(problem), hooks_(hooks), kv_(kv) {}
-
- protected:
-  /// Of a run that starts at this key.
-  bool must_encode(Index key) const { return hooks_.keys != nullptr && (!p_.options.keys_encoded || is_raw_sink(key)); }
-  bool is_raw_sink(Index key) const { return kv_.raw_sinks && key < kv_.order.sinks; }
 
   /// Some keys as encoded Scalars, [keys, head_dim].
   void stage(KvHead head, Span keys, Scalar* to) const {
@@ -103,6 +95,11 @@ class KeyReader {
                   p_.key_line.tokens(head.batch, run.first));
     });
   }
+
+ protected:
+  /// Of a run that starts at this key.
+  bool must_encode(Index key) const { return hooks_.keys != nullptr && (!p_.options.keys_encoded || is_raw_sink(key)); }
+  bool is_raw_sink(Index key) const { return kv_.raw_sinks && key < kv_.order.sinks; }
 
   const Problem& p_;
   const Hooks<Scalar>& hooks_;
@@ -174,7 +171,7 @@ class PackedKeys : KeyReader<Scalar> {
  public:
   /// As many keys as keep a tile within about 256 KB, beside the queries in a core's second-level cache.
   static Index tile_size(const Problem& p) {
-    return (p.head_dim + p.value_dim) * Index{sizeof(Scalar)} <= 768 ? 512 : 256;
+    return (p.head_dim + p.value_dim) * Index{sizeof(Scalar)} <= 768 ? most_tile_keys : most_tile_keys / 2;
   }
   static Index bytes_per_key(const Problem& p) {
     return (p.head_dim + round_up(p.value_dim, panel)) * Index{sizeof(Scalar)};
@@ -227,20 +224,6 @@ class PackedKeys : KeyReader<Scalar> {
     return (head.batch * this->p_.kv_heads + head.head) % heads_ * tiles_ + keys.first / size_ - first_tile_;
   }
 
-  /// From [stage_keys, head_dim] to [panel][head_dim][panel_width].
-  void transpose(const Scalar* from, Scalar* to) const {
-    const Index head_dim = this->p_.head_dim;
-    for (Index key = 0; key < stage_keys; key += P::size) {
-      const Scalar* const rows = from + key * head_dim;
-      Scalar* const columns = to + round_down(key, panel) * head_dim + key % panel;
-      for_each_pack<Scalar>(
-          head_dim, [=](Index i) { P::transpose(rows + i, head_dim, columns + i * panel, panel); },
-          [=](Index i) {
-            for (Index lane = 0; lane < P::size; ++lane) columns[i * panel + lane] = rows[lane * head_dim + i];
-          });
-    }
-  }
-
   /// Returns the norm of the longest key.
   Scalar pack_keys(KvHead head, Span keys, Scalar* stage, Scalar* to) const {
     const Index head_dim = this->p_.head_dim;
@@ -255,7 +238,7 @@ class PackedKeys : KeyReader<Scalar> {
         longest = std::max(longest, square);
         total += square;
       }
-      transpose(stage, to);
+      to_panels(stage, stage_keys, head_dim, to);
     }
     return is_finite(total) ? norm_bound(longest, head_dim) : not_finite;
   }

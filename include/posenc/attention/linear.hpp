@@ -19,6 +19,7 @@ struct Projection {
   View<T, 2> weight;  ///< [out, in], as PyTorch stores it
   View<T, 1> bias;    ///< [out]; empty in a layer without biases
 
+  Projection() = default;
   Projection(View<T, 2> weight_view, View<T, 1> bias_view) : weight(weight_view), bias(bias_view) {}
   Projection(const Projection&) = default;
 

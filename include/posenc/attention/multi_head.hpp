@@ -10,7 +10,8 @@
 #include "../core/sizes.hpp"
 #include "fused.hpp"
 #include "kv_cache.hpp"
-#include "linear.hpp"
+#include "layer_backward.hpp"
+#include "layer_pass.hpp"
 
 namespace posenc {
 
@@ -59,20 +60,16 @@ class MultiHeadAttention {
   /// Self-attention. Like `attention`, it does not add embeddings.
   template <PositionalEncoding E, detail::TensorLike X, detail::TensorLike Out>
   POSENC_ISA_TAG void forward(const E& encoding, const X& x, Out&& out, const AttentionOptions& options = {}) const {
-    forward(encoding, x, x, out, options);
+    const Operand input(detail::input_view<3>(x));
+    run_forward(hooks_of(encoding), input, input, Operand(detail::output_view<3>(out)), options);
   }
 
   /// Cross-attention: keys and values come from `memory`, [batch, keys, d_model].
   template <PositionalEncoding E, detail::TensorLike X, detail::TensorLike Memory, detail::TensorLike Out>
   POSENC_ISA_TAG void forward(const E& encoding, const X& x, const Memory& memory, Out&& out,
                               const AttentionOptions& options = {}) const {
-    check_forward(!options.keys_encoded, "keys_encoded must be false, as the layer makes raw keys, got true");
-    const auto hooks = hooks_of(encoding);
-    run(x, memory, out, options, [&](const Heads& heads) {
-      detail::attend(check_forward, hooks, Operand(heads.q),
-                     detail::KeyValues<Scalar>(detail::input_view<4>(heads.k), detail::input_view<4>(heads.v)),
-                     Operand(heads.mixed), options);
-    });
+    run_forward(hooks_of(encoding), Operand(detail::input_view<3>(x)), Operand(detail::input_view<3>(memory)),
+                Operand(detail::output_view<3>(out)), options);
   }
 
   /// Self-attention that first appends the keys and values of x to the cache. After an Error the cache is unchanged.
@@ -80,83 +77,76 @@ class MultiHeadAttention {
   POSENC_ISA_TAG void forward(const E& encoding, const X& x, KvCache<T>& cache, Out&& out,
                               const AttentionOptions& options = {}) const {
     const detail::CacheCall<Scalar, KvCache<T>> call(check_forward, hooks_of(encoding), cache);
-    run(x, x, out, options, [&](const Heads& heads) {
-      const Operand k(heads.k), v(heads.v);
-      const detail::CacheState next = call.state_after(k, v);
-      call.attend(next, Operand(heads.q), Operand(heads.mixed), options, [&] { call.append(cache, next, k, v); });
-    });
+    const Operand input(detail::input_view<3>(x));
+    Pass(check_forward, views(), input, input, options)
+        .forward(Operand(detail::output_view<3>(out)), [&](const typename Pass::Heads& heads) {
+          const Operand k(heads.k), v(heads.v);
+          const detail::CacheState next = call.state_after(k, v);
+          call.attend(next, Operand(heads.q), Operand(heads.mixed), options, [&] { call.append(cache, next, k, v); });
+        });
+  }
+
+  /// Of self-attention, from d_out, the gradient of `out`, and the forward call's other arguments. It runs most of that
+  /// call again, and so needs no log_sum_exp. A second layer of the same options can hold the projections' gradients.
+  template <PositionalEncoding E, detail::TensorLike X, detail::TensorLike DOut>
+  POSENC_ISA_TAG void backward(const E& encoding, const X& x, const DOut& d_out,
+                               const MultiHeadGradients<Scalar>& gradients,
+                               const AttentionOptions& options = {}) const {
+    const Operand input(detail::input_view<3>(x));
+    run_backward(encoding, input, input, Operand(detail::input_view<3>(d_out)), gradients, options);
+  }
+
+  /// Of cross-attention.
+  template <PositionalEncoding E, detail::TensorLike X, detail::TensorLike Memory, detail::TensorLike DOut>
+  POSENC_ISA_TAG void backward(const E& encoding, const X& x, const Memory& memory, const DOut& d_out,
+                               const MultiHeadGradients<Scalar>& gradients,
+                               const AttentionOptions& options = {}) const {
+    run_backward(encoding, Operand(detail::input_view<3>(x)), Operand(detail::input_view<3>(memory)),
+                 Operand(detail::input_view<3>(d_out)), gradients, options);
   }
 
  private:
   using Operand = detail::Operand<Scalar>;
+  using Pass = detail::LayerPass<Scalar>;
   static constexpr detail::Check check_forward{"MultiHeadAttention::forward"};
+  static constexpr detail::Check check_backward{"MultiHeadAttention::backward"};
 
-  /// What attention reads and writes.
-  struct Heads {
-    View<Scalar, 4> q, k, v, mixed;
-  };
+  detail::LayerViews<Scalar> views() const {
+    return {d_model_, heads_, kv_heads_, head_dim_, query(), key(), value(), output()};
+  }
+
+  template <class E>
+  static void require_scalar() {
+    static_assert(std::is_same_v<typename E::Scalar, Scalar>, "the encoding and the layer must have one Scalar");
+  }
 
   template <class E>
   POSENC_ISA_TAG static detail::Hooks<Scalar> hooks_of(const E& encoding) {
-    static_assert(std::is_same_v<typename E::Scalar, Scalar>, "the encoding and the layer must have one Scalar");
+    require_scalar<E>();
     return detail::hooks_of(encoding);
   }
 
-  template <class X, class Memory, class Out, class Attend>
-  POSENC_ISA_TAG void run(const X& x_tensor, const Memory& memory_tensor, Out& out_tensor,
-                          const AttentionOptions& options, const Attend& attend) const {
-    const Operand x(detail::input_view<3>(x_tensor)), memory(detail::input_view<3>(memory_tensor));
-    const Operand out(detail::output_view<3>(out_tensor));
-    check_tensors(x, memory, out, options);
-    const Index batch = x.extents[1], queries = x.extents[2], keys = memory.extents[2];
-
-    detail::Scratch scratch;
-    Scalar* const stage = scratch.take<Scalar>(batch * std::max(queries, keys) * d_model_);
-    const auto take_heads = [&](Index tokens, Index heads) {
-      const Index size = detail::capped_product(batch * tokens, heads * head_dim_);
-      check_forward(size <= detail::max_elements, "sizes must not overflow, got {} tokens of width {}", batch * tokens,
-                    heads * head_dim_);
-      return View<Scalar, 4>(scratch.take<Scalar>(size), {batch, tokens, heads, head_dim_}).transpose(1, 2);
-    };
-    const View<Scalar, 4> q = take_heads(queries, heads_), mixed = take_heads(queries, heads_);
-    const View<Scalar, 4> k = take_heads(keys, kv_heads_), v = take_heads(keys, kv_heads_);
-    const auto gather = [&](const Operand& from) {
-      const Index tokens = from.extents[2];
-      for (Index row = 0; row < batch * tokens; ++row) from.load(0, row / tokens, row % tokens, stage + row * d_model_);
-    };
-
-    gather(x);
-    detail::project(query(), stage, batch * queries, q.data(), options.threads);
-    gather(memory);
-    detail::project(key(), stage, batch * keys, k.data(), options.threads);
-    detail::project(value(), stage, batch * keys, v.data(), options.threads);
-    attend(Heads{q, k, v, mixed});
-    detail::project(output(), mixed.data(), batch * queries, stage, options.threads);
-    for (Index row = 0; row < batch * queries; ++row)
-      out.store(0, row / queries, row % queries, stage + row * d_model_);
+  static void check_raw_keys(const detail::Check& check, const AttentionOptions& options) {
+    check(!options.keys_encoded, "keys_encoded must be false, as the layer makes raw keys, got true");
   }
 
-  void check_tensors(const detail::Region& x, const detail::Region& memory, const detail::Region& out,
-                     const AttentionOptions& options) const {
-    const auto shape = [](const detail::Region& r) { return std::array{r.extents[1], r.extents[2], r.extents[3]}; };
-    check_forward(x.width() == d_model_, "x must have the layer's d_model of {}, got shape {}", d_model_, shape(x));
-    check_forward(memory.width() == d_model_ && memory.extents[1] == x.extents[1],
-                  "memory must have x's batch of {} and the layer's d_model of {}, got shape {}", x.extents[1],
-                  d_model_, shape(memory));
-    check_forward(out.extents == x.extents, "out must have x's shape {}, got {}", shape(x), shape(out));
-    const detail::Region log_sum_exp(options.log_sum_exp);
-    detail::check_writable(check_forward, "out", out);
-    detail::check_apart(check_forward, "out", out, "mask", detail::Region(options.mask));
-    detail::check_apart(check_forward, "out", out, "bias", detail::Region(options.bias));
-    detail::check_apart(check_forward, "log_sum_exp", log_sum_exp, "out", out);
-    for (const auto& [name, written] : {std::pair{"out", out}, std::pair{"log_sum_exp", log_sum_exp}}) {
-      detail::check_apart(check_forward, name, written, "x", x);
-      detail::check_apart(check_forward, name, written, "memory", memory);
-      for (const Projection<const Scalar>& projection : {query(), key(), value(), output()}) {
-        detail::check_apart(check_forward, name, written, "the weights", detail::Region(projection.weight));
-        detail::check_apart(check_forward, name, written, "the weights", detail::Region(projection.bias));
-      }
-    }
+  POSENC_ISA_TAG void run_forward(const detail::Hooks<Scalar>& hooks, const Operand& x, const Operand& memory,
+                                  const Operand& out, const AttentionOptions& options) const {
+    check_raw_keys(check_forward, options);
+    Pass(check_forward, views(), x, memory, options).forward(out, [&](const typename Pass::Heads& heads) {
+      detail::attend(check_forward, hooks, Operand(heads.q),
+                     detail::KeyValues<Scalar>(detail::input_view<4>(heads.k), detail::input_view<4>(heads.v)),
+                     Operand(heads.mixed), options);
+    });
+  }
+
+  template <class E>
+  POSENC_ISA_TAG void run_backward(const E& encoding, const Operand& x, const Operand& memory, const Operand& d_out,
+                                   const MultiHeadGradients<Scalar>& gradients, const AttentionOptions& options) const {
+    require_scalar<E>();
+    check_raw_keys(check_backward, options);
+    detail::LayerBackward<Scalar>(check_backward, views(), x, memory, options)
+        .run(detail::backward_of(check_backward, encoding, gradients.weights), d_out, gradients);
   }
 
   Index d_model_, heads_, kv_heads_, head_dim_ = 0;

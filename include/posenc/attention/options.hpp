@@ -29,6 +29,7 @@ struct AttentionOptions {
   View<const float, 4> bias = {};    ///< added to the scores, broadcast likewise; -inf or lowest() hides a key
   View<double, 3> log_sum_exp = {};  ///< an output, [batch, heads, queries]; lowest() where no key is visible
   Threads threads = {};
+  View<float, 4> attention_weights = {};  ///< an output, [batch, heads, queries, keys]: the softmax; 0 where hidden
 };
 
 }  // namespace posenc

@@ -18,6 +18,11 @@ namespace posenc::detail {
 /// A user's bias at or below this hides its key.
 inline constexpr float hiding_bias = std::numeric_limits<float>::lowest();
 
+/// One KV head of one batch row.
+struct KvHead {
+  Index batch, head;
+};
+
 struct AttentionShape {
   Index batch, heads, kv_heads, queries, keys, head_dim, value_dim;
 
@@ -46,6 +51,10 @@ struct AttentionShape {
   /// The query heads that share one KV head.
   Index group() const { return heads / kv_heads; }
   bool has_queries() const { return batch > 0 && heads > 0 && queries > 0; }
+
+  /// KV heads are counted through all batch rows.
+  Index kv_head_count() const { return batch * kv_heads; }
+  KvHead kv_head(Index index) const { return {index / kv_heads, index % kv_heads}; }
 };
 
 /// Refers to its options, which must outlive it.
@@ -85,6 +94,13 @@ struct Problem : AttentionShape {
   /// Likewise to any of several queries, at least one.
   Span reach(Span some) const { return {reach(some.first).first, reach(some.last - 1).last}; }
 
+  /// As many of the options' threads as a problem that has queries repays.
+  Team team() const {
+    constexpr Index scores_per_thread = 2048;
+    const Index scores = capped_product(batch * heads * queries, reach(Span{0, queries}).size());
+    return {options.threads, scores / scores_per_thread};
+  }
+
  private:
   static const Positions& counting() {
     static const Positions positions;
@@ -123,20 +139,14 @@ struct Problem : AttentionShape {
   }
 
   void check_outputs(const Check& check, const Region& q, const Region& k, const Region& v, const Region& out) const {
-    const auto check_output = [&](std::string_view name, const Region& output) {
-      check_writable(check, name, output);
-      check_apart(check, name, output, "q", q);
-      check_apart(check, name, output, "k", k);
-      check_apart(check, name, output, "v", v);
-      check_apart(check, name, output, "mask", Region(options.mask));
-      check_apart(check, name, output, "bias", Region(options.bias));
-    };
-    check_output("out", out);
-    if (!is_given(options.log_sum_exp)) return;
-    const std::array wanted{batch, heads, queries}, got = extents_of(options.log_sum_exp);
-    check(got == wanted, "log_sum_exp must have the shape {} (batch, heads, queries), got {}", wanted, got);
-    check_output("log_sum_exp", Region(options.log_sum_exp));
-    check_apart(check, "log_sum_exp", Region(options.log_sum_exp), "out", out);
+    check_shape(check, "log_sum_exp", options.log_sum_exp, {batch, heads, queries}, "batch, heads, queries");
+    check_shape(check, "attention_weights", options.attention_weights, {batch, heads, queries, keys},
+                "batch, heads, queries, keys");
+    check_written(check,
+                  {{"out", out},
+                   {"log_sum_exp", Region(options.log_sum_exp)},
+                   {"attention_weights", Region(options.attention_weights)}},
+                  {{"q", q}, {"k", k}, {"v", v}, {"mask", Region(options.mask)}, {"bias", Region(options.bias)}});
   }
 };
 

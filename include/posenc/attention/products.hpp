@@ -5,9 +5,11 @@
 //   dot        C = A B^T    lanes run along the depth, so B is read as it lies; each result needs a horizontal sum
 #pragma once
 
+#include <array>
 #include <type_traits>
 #include <utility>
 
+#include "../core/rows.hpp"
 #include "../core/simd.hpp"
 #include "read_ahead.hpp"
 
@@ -22,6 +24,13 @@ inline constexpr Index panel_packs = vector_registers / 8;
 template <class Scalar>
 inline constexpr Index panel_width = panel_packs * Pack<Scalar>::size;
 
+/// From [count, width] to [panel][width][panel_width], which multiply reads as a B of `width` rows. Whole panels only.
+template <class Scalar>
+void to_panels(const Scalar* from, Index count, Index width, Scalar* to) {
+  constexpr Index panel = panel_width<Scalar>;
+  for (Index i = 0; i < count; i += panel) transpose(from + i * width, width, panel, width, to + i * width, panel);
+}
+
 /// A and C.
 template <class Scalar>
 struct Strip {
@@ -32,6 +41,10 @@ struct Strip {
   Index c_stride;
   const Scalar* keep = nullptr;  // for multiply: C[row] = keep[row] x C[row] + the product; null overwrites
 };
+
+/// As `keep`, it makes multiply add to C.
+template <class Scalar>
+inline constexpr std::array<Scalar, strip_rows> keep_all = {1, 1, 1, 1, 1, 1};
 
 /// B. Strides count its elements.
 struct Factor {

@@ -8,6 +8,7 @@
 
 #include "../core/hooks.hpp"
 #include "../core/operand.hpp"
+#include "query_rows.hpp"
 #include "softmax.hpp"
 
 namespace posenc::detail {
@@ -25,30 +26,20 @@ class QueryBlock {
     Scalar* out;
   };
 
-  /// Row r is query r % queries.size() of the group's head r / queries.size().
   QueryBlock(const Problem& problem, KvHead kv_head, Span queries, const Memory& memory)
       : p_(problem),
-        kv_head_(kv_head),
-        queries_(queries),
-        count_(problem.group() * queries.size()),
+        queries_{problem, kv_head, queries},
+        count_(queries_.count()),
         q_(memory.q),
         rows_(memory.rows),
         out_(memory.out) {}
 
-  /// Encodes and scales the queries, which have then seen no key.
+  /// The queries have then seen no key.
   void start(const Hooks<Scalar>& hooks, const Operand<Scalar>& q) const {
-    for (Index r = 0; r < count_; r += queries_.size())
-      q.load_rows(kv_head_.batch, head(r), queries_, q_ + r * p_.head_dim);
-    const Tokens tokens = p_.query_line.tokens(kv_head_.batch, 0);
-    if (hooks.queries != nullptr) {
-      hooks.queries(hooks.encoding, View<Scalar, 3>(q_, {p_.group(), queries_.size(), p_.head_dim}),
-                    p_.query_line.tokens(kv_head_.batch, queries_.first));
-    }
-    scale_row(static_cast<Scalar>(p_.scale), count_ * p_.head_dim, q_);
+    queries_.encode(hooks, q, q_);
     for (Index r = 0; r < count_; ++r) {
       const Scalar square = squared_norm(q_ + r * p_.head_dim, p_.head_dim);
-      rows_[r] = {head(r), query(r), p_.reach(query(r)), tokens.position(query(r)),
-                  is_finite(square) ? norm_bound(square, p_.head_dim) : -1};
+      rows_[r] = {queries_[r], is_finite(square) ? norm_bound(square, p_.head_dim) : -1};
     }
     std::fill_n(out_, count_ * out_stride(p_), Scalar{0});
   }
@@ -78,22 +69,19 @@ class QueryBlock {
       const Row<Scalar>& row = rows_[r];
       const bool blind = is_finite(row.sum) && row.sum == 0;
       if (!blind) scale_row(static_cast<Scalar>(1 / row.sum), out_stride(p_), values(r));
-      out.store(kv_head_.batch, row.head, row.query, values(r));
+      out.store(queries_.kv_head.batch, row.head, row.query, values(r));
       if (is_given(p_.options.log_sum_exp)) {
-        p_.options.log_sum_exp(kv_head_.batch, row.head, row.query) =
+        p_.options.log_sum_exp(queries_.kv_head.batch, row.head, row.query) =
             blind ? std::numeric_limits<double>::lowest() : row.max + std::log(row.sum);
       }
     }
   }
 
  private:
-  Index head(Index r) const { return kv_head_.head * p_.group() + r / queries_.size(); }
-  Index query(Index r) const { return queries_.first + r % queries_.size(); }
   Scalar* values(Index r) const { return out_ + r * out_stride(p_); }
 
   const Problem& p_;
-  KvHead kv_head_;
-  Span queries_;
+  QueryRows queries_;
   Index count_;
   Scalar* q_;
   Row<Scalar>* rows_;

@@ -37,9 +37,10 @@ class ReferenceAttention {
     const Matrix v = matrix_of(raw_v, kv_head);
 
     for (Index query = 0; query < p_.queries; ++query) {
-      Tensor<Real, 1> result(p_.value_dim), scores(p_.keys);
+      Tensor<Real, 1> result(p_.value_dim), scores(p_.keys), weights(p_.keys);
       Real log_sum_exp = lowest;
       result.setZero();
+      weights.setZero();
       if (p_.keys > 0) {
         const auto along_keys = q.slice(Pair{query, 0}, Pair{1, p_.head_dim}).broadcast(Pair{p_.keys, 1});
         scores = (along_keys * k).sum(Axis{1}) * p_.scale;
@@ -48,16 +49,20 @@ class ReferenceAttention {
 
         if (std::count(visible.data(), visible.data() + p_.keys, true) > 0) {
           const Real most = Tensor<Real, 0>(scores.maximum())();
-          const Tensor<Real, 1> weights = visible.select((scores - most).exp(), scores.constant(0));
+          weights = visible.select((scores - most).exp(), scores.constant(0));
           const Real sum = Tensor<Real, 0>(weights.sum())();
+          weights = visible.select(weights / sum, weights);
           for (Index key = 0; key < p_.keys; ++key) {
-            if (visible(key)) result += v.chip(key, 0) * (weights(key) / sum);
+            if (visible(key)) result += v.chip(key, 0) * weights(key);
           }
           log_sum_exp = most + std::log(sum);
         }
       }
       out.store(batch_, head_, query, result.data());
       if (is_given(p_.options.log_sum_exp)) p_.options.log_sum_exp(batch_, head_, query) = log_sum_exp;
+      for (Index key = 0; is_given(p_.options.attention_weights) && key < p_.keys; ++key) {
+        p_.options.attention_weights(batch_, head_, query, key) = static_cast<float>(weights(key));
+      }
     }
   }
 

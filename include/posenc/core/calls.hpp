@@ -101,14 +101,13 @@ class InPlaceEncoder {
 };
 
 template <class Scalar>
-void encode_embeddings(const Hooks<Scalar>& hooks, Operand<Scalar> x, const Positions& positions,
-                       const Threads& threads) {
-  const Check check("encode_embeddings");
+void encode_embeddings(const Check& check, std::string_view name, const Hooks<Scalar>& hooks, Operand<Scalar> x,
+                       const Positions& positions, const Threads& threads) {
   const Timeline timeline(check, "positions", positions, x.extents[1], x.extents[2]);
   if (hooks.embeddings == nullptr) return;
-  check_size(check, "x", "d_model", hooks.limits.d_model, x.width());
+  check_size(check, name, "d_model", hooks.limits.d_model, x.width());
   timeline.check_limits(check, hooks.limits);
-  check_writable(check, "x", x);
+  check_writable(check, name, x);
   if (timeline.batch() > 1) {  // each batch row is a group of its own
     std::swap(x.extents[0], x.extents[1]);
     std::swap(x.strides[0], x.strides[1]);
@@ -117,11 +116,9 @@ void encode_embeddings(const Hooks<Scalar>& hooks, Operand<Scalar> x, const Posi
 }
 
 template <class Scalar>
-void encode_heads(const Hooks<Scalar>& hooks, Stages stage, const Operand<Scalar>& x, const Positions& positions,
-                  const Threads& threads) {
+void encode_heads(const Check& check, std::string_view name, const Hooks<Scalar>& hooks, Stages stage,
+                  const Operand<Scalar>& x, const Positions& positions, const Threads& threads) {
   const bool queries = stage == Stages::query;
-  const Check check(queries ? "encode_queries" : "encode_keys");
-  const std::string_view name = queries ? "q" : "k";
   const auto hook = queries ? hooks.queries : hooks.keys;
   const Timeline timeline(check, "positions", positions, x.extents[0], x.extents[2]);
   if (hook == nullptr) return;
@@ -132,29 +129,52 @@ void encode_heads(const Hooks<Scalar>& hooks, Stages stage, const Operand<Scalar
   if (!x.empty()) InPlaceEncoder<Scalar>(hooks.encoding, hook, x, timeline).run(threads);
 }
 
+/// The rows of scores[batch, head, query, key], checked against their positions and an encoding.
+class ScoreRows {
+ public:
+  template <class Scalar>
+  ScoreRows(const Check& check, std::string_view name, const Hooks<Scalar>& hooks, const Region& scores,
+            const Positions& queries, const Positions& keys)
+      : scores_(scores),
+        query_line_(check, "query positions", queries, scores.extents[0], scores.extents[2]),
+        key_line_(check, "key positions", keys, scores.extents[0], scores.extents[3]) {
+    if (hooks.add_bias == nullptr) return;
+    check_size(check, name, "heads", hooks.limits.heads, scores.extents[1]);
+    query_line_.check_limits(check, hooks.limits);
+    key_line_.check_limits(check, hooks.limits);
+  }
+
+  /// Calls visit(batch, head, query, the query's position, the keys' tokens).
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    const auto [batch, heads, queries, keys] = scores_.extents;
+    for (Index index = 0; keys > 0 && index < batch * heads * queries; ++index) {
+      const Index b = index / (heads * queries), query = index % queries;
+      visit(b, index / queries % heads, query, query_line_.tokens(b, 0).position(query), key_line_.tokens(b, 0));
+    }
+  }
+
+ private:
+  Region scores_;
+  Timeline query_line_, key_line_;
+};
+
 template <class Scalar>
 void add_bias(const Hooks<Scalar>& hooks, const Operand<Scalar>& scores, const Positions& query_positions,
               const Positions& key_positions) {
   const Check check("add_bias");
-  const auto [batch, heads, queries, keys] = scores.extents;
-  const Timeline query_line(check, "query positions", query_positions, batch, queries);
-  const Timeline key_line(check, "key positions", key_positions, batch, keys);
+  const ScoreRows rows(check, "scores", hooks, scores, query_positions, key_positions);
   if (hooks.add_bias == nullptr) return;
-  check_size(check, "scores", "heads", hooks.limits.heads, heads);
-  query_line.check_limits(check, hooks.limits);
-  key_line.check_limits(check, hooks.limits);
   check_writable(check, "scores", scores);
-  if (scores.empty()) return;
 
   Scratch scratch;
-  Scalar* const stage = scratch.take<Scalar>(scores.holds_scalars() ? 0 : keys);
-  for (Index index = 0; index < batch * heads * queries; ++index) {
-    const Index b = index / (heads * queries), head = index / queries % heads, query = index % queries;
-    Scalar* const row = scores.holds_scalars() ? reinterpret_cast<Scalar*>(scores.row(b, head, query)) : stage;
-    if (row == stage) scores.load(b, head, query, stage);
-    hooks.add_bias(hooks.encoding, head, query_line.tokens(b, 0).position(query), key_line.tokens(b, 0), keys, row);
-    if (row == stage) scores.store(b, head, query, stage);
-  }
+  Scalar* const stage = scratch.take<Scalar>(scores.holds_scalars() || scores.empty() ? 0 : scores.width());
+  rows.for_each([&](Index batch, Index head, Index query, double position, const Tokens& keys) {
+    Scalar* const row = scores.holds_scalars() ? reinterpret_cast<Scalar*>(scores.row(batch, head, query)) : stage;
+    if (row == stage) scores.load(batch, head, query, stage);
+    hooks.add_bias(hooks.encoding, head, position, keys, scores.width(), row);
+    if (row == stage) scores.store(batch, head, query, stage);
+  });
 }
 
 }  // namespace POSENC_ISA
@@ -166,21 +186,24 @@ inline namespace POSENC_ISA {
 template <PositionalEncoding E, detail::TensorLike X>
 void encode_embeddings(const E& encoding, X&& x, const Positions& positions = {}, Threads threads = {}) {
   const detail::Operand<typename E::Scalar> operand(detail::output_view<3>(x));
-  detail::encode_embeddings(detail::hooks_of(encoding), operand, positions, threads);
+  detail::encode_embeddings(detail::Check("encode_embeddings"), "x", detail::hooks_of(encoding), operand, positions,
+                            threads);
 }
 
 /// Encodes q, [batch, heads, tokens, head_dim], for an engine with its own attention. posenc's takes raw queries.
 template <PositionalEncoding E, detail::TensorLike Q>
 void encode_queries(const E& encoding, Q&& q, const Positions& positions = {}, Threads threads = {}) {
   const detail::Operand<typename E::Scalar> operand(detail::output_view<4>(q));
-  detail::encode_heads(detail::hooks_of(encoding), Stages::query, operand, positions, threads);
+  detail::encode_heads(detail::Check("encode_queries"), "q", detail::hooks_of(encoding), Stages::query, operand,
+                       positions, threads);
 }
 
 /// Encodes k, [batch, kv_heads, tokens, head_dim], as on its way into a cache.
 template <PositionalEncoding E, detail::TensorLike K>
 void encode_keys(const E& encoding, K&& k, const Positions& positions = {}, Threads threads = {}) {
   const detail::Operand<typename E::Scalar> operand(detail::output_view<4>(k));
-  detail::encode_heads(detail::hooks_of(encoding), Stages::key, operand, positions, threads);
+  detail::encode_heads(detail::Check("encode_keys"), "k", detail::hooks_of(encoding), Stages::key, operand, positions,
+                       threads);
 }
 
 /// Adds the bias to scores, [batch, heads, queries, keys]. Both positions are required: in decoding they differ.

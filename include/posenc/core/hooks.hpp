@@ -3,6 +3,7 @@
 #pragma once
 
 #include "encoding.hpp"
+#include "error.hpp"
 #include "isa.hpp"
 #include "tokens.hpp"
 #include "view.hpp"
@@ -34,6 +35,11 @@ struct MakesOwnHooks {
   template <class E>
   static auto hooks(const E& encoding) {
     return encoding.hooks();
+  }
+
+  template <class E>
+  static auto backward_hooks(const Check& check, const E& encoding) {
+    return encoding.backward_hooks(check);
   }
 };
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <string_view>
 
 #include "error.hpp"
@@ -113,6 +114,24 @@ inline void check_apart(const Check& check, std::string_view output_name, const 
   const auto address = [](const Region& region) { return reinterpret_cast<std::intptr_t>(region.data); };
   check(!overlap(output, input), "{} must not overlap {}, got tensors that start {} bytes apart", output_name,
         input_name, address(output) - address(input));
+}
+
+struct NamedRegion {
+  std::string_view name;
+  Region region;
+};
+
+/// No output may overlap itself, another output or an input.
+inline void check_written(const Check& check, std::initializer_list<NamedRegion> outputs,
+                          std::initializer_list<NamedRegion> inputs) {
+  for (const NamedRegion& output : outputs) {
+    if (output.region.empty()) continue;
+    check_writable(check, output.name, output.region);
+    for (const NamedRegion& input : inputs) check_apart(check, output.name, output.region, input.name, input.region);
+    for (const NamedRegion* earlier = outputs.begin(); earlier != &output; ++earlier) {
+      check_apart(check, output.name, output.region, earlier->name, earlier->region);
+    }
+  }
 }
 
 }  // namespace posenc::detail

@@ -1,7 +1,8 @@
-// Vectorised loops over one contiguous row of any length.
+// Vectorised loops over contiguous rows of any length.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -17,6 +18,28 @@ POSENC_INLINE void for_each_pack(Index count, const OnPack& on_pack, const OnEle
   const Index packed = round_down(count, Pack<Scalar>::size);
   for (Index i = 0; i < packed; i += Pack<Scalar>::size) on_pack(i);
   for (Index i = packed; i < count; ++i) on_element(i);
+}
+
+/// The whole packs that cover some elements.
+template <class Scalar>
+constexpr Span packs_over(Span elements) {
+  return {round_down(elements.first, Pack<Scalar>::size), round_up(elements.last, Pack<Scalar>::size)};
+}
+
+/// Calls use(i, e^power(i)) at the start of each pack, for powers of at most 0. Four packs go in step.
+template <class Scalar, class Power, class Use>
+POSENC_INLINE void for_each_exponential(Span packs, const Power& power, const Use& use) {
+  using P = Pack<Scalar>;
+  const auto step = [&]<std::size_t Count>(std::array<P, Count> x, Index first) {
+    POSENC_UNROLL
+    for (Index p = 0; p < Index{Count}; ++p) x[to_size(p)] = power(first + p * P::size);
+    P::exp(x);
+    POSENC_UNROLL
+    for (Index p = 0; p < Index{Count}; ++p) use(first + p * P::size, x[to_size(p)]);
+  };
+  Index i = packs.first;
+  for (; i + 4 * P::size <= packs.last; i += 4 * P::size) step(std::array<P, 4>{}, i);
+  for (; i < packs.last; i += P::size) step(std::array<P, 1>{}, i);
 }
 
 /// Copies between Scalar and any element type, either way.
@@ -44,14 +67,19 @@ void scale_row(Scalar factor, Index count, Scalar* row) {
 }
 
 template <class Scalar>
-Scalar squared_norm(const Scalar* row, Index count) {
+POSENC_INLINE Scalar dot_rows(const Scalar* a, const Scalar* b, Index count) {
   using P = Pack<Scalar>;
   P packs = P::all(0);
   Scalar rest = 0;
   for_each_pack<Scalar>(
-      count, [&](Index i) { packs = multiply_add(P::load(row + i), P::load(row + i), packs); },
-      [&](Index i) { rest += row[i] * row[i]; });
+      count, [&](Index i) { packs = multiply_add(P::load(a + i), P::load(b + i), packs); },
+      [&](Index i) { rest += a[i] * b[i]; });
   return packs.sum() + rest;
+}
+
+template <class Scalar>
+Scalar squared_norm(const Scalar* row, Index count) {
+  return dot_rows(row, row, count);
 }
 
 /// At least the norm of a row whose squared_norm is `square`, with room for underflow and for rounding in both that sum
@@ -110,6 +138,24 @@ POSENC_INLINE Scalar add_row_for_largest(const Scalar* from, Index count, Scalar
   Scalar largest = most.largest();
   for (; i < count; ++i) largest = std::max(largest, to[i] += from[i]);
   return largest;
+}
+
+/// From `rows` rows of `columns` elements to `columns` rows of `rows`.
+template <class Scalar>
+void transpose(const Scalar* from, Index from_stride, Index rows, Index columns, Scalar* to, Index to_stride) {
+  using P = Pack<Scalar>;
+  const auto copy = [=](Index row, Index column) { to[column * to_stride + row] = from[row * from_stride + column]; };
+  const auto pack_of_rows = [=](Index row) {
+    for_each_pack<Scalar>(
+        columns,
+        [=](Index i) { P::transpose(from + row * from_stride + i, from_stride, to + i * to_stride + row, to_stride); },
+        [=](Index i) {
+          for (Index lane = 0; lane < P::size; ++lane) copy(row + lane, i);
+        });
+  };
+  for_each_pack<Scalar>(rows, pack_of_rows, [=](Index row) {
+    for (Index i = 0; i < columns; ++i) copy(row, i);
+  });
 }
 
 }  // namespace POSENC_ISA

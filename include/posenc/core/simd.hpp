@@ -139,6 +139,18 @@ struct Pack {
     return {eigen::pselect(mask.packet, yes.packet, no.packet)};
   }
 
+  POSENC_INLINE Pack zero_where(Pack mask) const {
+    // Without the barrier clang's -Ofast inverts the comparison, and NaN becomes 0.
+    return {eigen::pandnot(packet, mask.as_it_is().packet)};
+  }
+
+  /// The same values. -Ofast does not rearrange arithmetic across this.
+  POSENC_INLINE Pack as_it_is() const {
+    Packet copy = packet;
+    EIGEN_OPTIMIZATION_BARRIER(copy)
+    return {copy};
+  }
+
   POSENC_INLINE Scalar sum() const { return eigen::predux(packet); }
 
   /// Writes the sums of two packs side by side, which on AVX takes half the steps of summing each.
@@ -215,11 +227,6 @@ struct Pack {
   }
 
  private:
-  POSENC_INLINE Pack zero_where(Pack mask) const {
-    EIGEN_OPTIMIZATION_BARRIER(mask.packet)  // or clang's -Ofast inverts the comparison, and NaN becomes 0
-    return {eigen::pandnot(packet, mask.packet)};
-  }
-
   Pack plain_exp() const {
     if constexpr (eigen::packet_traits<Scalar>::HasExp) {
       return {eigen::pexp(packet)};

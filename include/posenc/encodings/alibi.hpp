@@ -49,6 +49,9 @@ class Alibi {
     return static_cast<Scalar>(-slopes_[detail::to_size(head)] * std::abs(distance));
   }
 
+  /// The slopes are not learned.
+  void bias_backward(Index /*head*/, double /*distance*/, Scalar /*d_score*/, View<Scalar, 2> /*d_weights*/) const {}
+
  private:
   static std::vector<double> geometric_slopes(Index heads, double max_bias) {
     const auto below = static_cast<Index>(std::bit_floor(detail::to_size(heads)));

@@ -67,6 +67,15 @@ struct AngleTable {
     }
   }
 
+  /// With every angle negated, and the same gain.
+  AngleTable reversed() const {
+    AngleTable table = *this;
+    for (std::uint64_t& step : table.turns) step = 0 - step;
+    for (double& frequency : table.frequencies) frequency = -frequency;
+    for (Scalar& value : table.sin) value = -value;
+    return table;
+  }
+
   static std::uint64_t to_turns(double radians) {
     const long double all = std::abs(static_cast<long double>(radians)) / (2 * std::numbers::pi_v<long double>);
     const auto units = static_cast<std::uint64_t>((all - std::floor(all)) * 0x1p64L);

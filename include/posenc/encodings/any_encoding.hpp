@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "../core/backward_hooks.hpp"
 #include "../core/encoding.hpp"
 #include "../core/error.hpp"
 #include "../core/hooks.hpp"
@@ -30,6 +31,7 @@ struct HeldEncoding {
   virtual std::unique_ptr<HeldEncoding> copy() const = 0;
   virtual AnyEncoding<Scalar> at_length(Index length) const = 0;
   virtual Hooks<Scalar> hooks() const = 0;
+  virtual BackwardHooks<Scalar> backward_hooks(const Check& check) const = 0;
   virtual View<Scalar, 2> weights() = 0;
   virtual View<const Scalar, 2> const_weights() = 0;
   virtual void* get_if(const void* marker) = 0;
@@ -46,6 +48,16 @@ struct Held final : HeldEncoding<Scalar> {
   std::unique_ptr<HeldEncoding<Scalar>> copy() const override { return std::make_unique<Held>(encoding); }
   Hooks<Scalar> hooks() const override { return hooks_of(encoding); }
   void* get_if(const void* marker) override { return marker == &type_marker<E> ? &encoding : nullptr; }
+
+  BackwardHooks<Scalar> backward_hooks(const Check& check) const override {
+    if constexpr (DifferentiableEncoding<E>) {
+      return backward_hooks_of(check, encoding);
+    } else {
+      check.fail(
+          "the encoding must be a DifferentiableEncoding, got one with no backward pass: give each of its stages a "
+          "*_backward member, and its weights() a const overload");
+    }
+  }
 
   AnyEncoding<Scalar> at_length([[maybe_unused]] Index length) const override {
     if constexpr (requires { encoding.at_length(length); }) {
@@ -132,6 +144,21 @@ class AnyEncoding : detail::MakesOwnHooks {
     return score;
   }
 
+  /// These are an Error if the held encoding is not differentiable.
+  void encode_embeddings_backward(View<Scalar, 3> d_x, const Tokens& tokens, View<Scalar, 2> d_weights) const {
+    if (const auto own = backward_hooks(); own.embeddings) own.embeddings(own.encoding, d_x, tokens, d_weights);
+  }
+  void encode_queries_backward(View<Scalar, 3> d_q, const Tokens& tokens) const {
+    if (const auto own = backward_hooks(); own.queries) own.queries(own.encoding, d_q, tokens);
+  }
+  void encode_keys_backward(View<Scalar, 3> d_k, const Tokens& tokens) const {
+    if (const auto own = backward_hooks(); own.keys) own.keys(own.encoding, d_k, tokens);
+  }
+  void bias_backward(Index head, double distance, Scalar d_score, View<Scalar, 2> d_weights) const {
+    if (const auto own = backward_hooks(); own.bias)
+      own.bias(own.encoding, head, 0, detail::Timeline::counting_from(distance), 1, &d_score, d_weights);
+  }
+
  private:
   friend struct detail::MakesOwnHooks;
   using Hooks = detail::Hooks<Scalar>;
@@ -142,6 +169,9 @@ class AnyEncoding : detail::MakesOwnHooks {
   }
 
   Hooks hooks() const { return held().hooks(); }
+  detail::BackwardHooks<Scalar> backward_hooks(const detail::Check& check = detail::Check("AnyEncoding")) const {
+    return held().backward_hooks(check);
+  }
 
   void encode(typename Hooks::Encode Hooks::*stage, const View<Scalar, 3>& x, const Tokens& tokens) const {
     const Hooks own = hooks();

@@ -77,8 +77,34 @@ class Chain : detail::MakesOwnHooks {
 
   Scalar bias(Index head, double distance) const { return first_.bias(head, distance) + second_.bias(head, distance); }
 
+  void encode_embeddings_backward(View<Scalar, 3> d_x, const Tokens& tokens, View<Scalar, 2> d_weights) const {
+    for (const AnyEncoding<Scalar>* link : {&second_, &first_}) {
+      link->encode_embeddings_backward(d_x, tokens, owns(*link, d_weights) ? d_weights : View<Scalar, 2>());
+    }
+  }
+
+  void encode_queries_backward(View<Scalar, 3> d_q, const Tokens& tokens) const {
+    second_.encode_queries_backward(d_q, tokens);
+    first_.encode_queries_backward(d_q, tokens);
+  }
+
+  void encode_keys_backward(View<Scalar, 3> d_k, const Tokens& tokens) const {
+    second_.encode_keys_backward(d_k, tokens);
+    first_.encode_keys_backward(d_k, tokens);
+  }
+
+  void bias_backward(Index head, double distance, Scalar d_score, View<Scalar, 2> d_weights) const {
+    for (const AnyEncoding<Scalar>* link : {&second_, &first_}) {
+      if (owns(*link, d_weights)) link->bias_backward(head, distance, d_score, d_weights);
+    }
+  }
+
  private:
   friend struct detail::MakesOwnHooks;
+
+  static bool owns(const AnyEncoding<Scalar>& link, const View<Scalar, 2>& d_weights) {
+    return detail::is_given(d_weights) && detail::is_given(link.weights());
+  }
 
   template <class T>
   static View<T, 2> only_weights(const View<T, 2>& a, const View<T, 2>& b) {
@@ -101,6 +127,12 @@ class Chain : detail::MakesOwnHooks {
     detail::Hooks<Scalar> own = detail::hooks_of_members(*this, held);
     if (own.add_bias != nullptr) own.add_bias = add_biases;  // a row at a time, where `bias` would go score by score
     return own;
+  }
+
+  detail::BackwardHooks<Scalar> backward_hooks(const detail::Check& check) const {
+    // Either link may refuse, and must do so here, before anything is written.
+    for (const AnyEncoding<Scalar>* link : {&first_, &second_}) detail::MakesOwnHooks::backward_hooks(check, *link);
+    return detail::backward_hooks_of_members(*this, stages_of(first_) | stages_of(second_));
   }
 
   AnyEncoding<Scalar> first_, second_;

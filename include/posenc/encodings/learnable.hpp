@@ -52,12 +52,23 @@ class Learnable {
   POSENC_ISA_TAG void encode_embeddings(View<Scalar, 3> x, const Tokens& tokens) const {
     const View<const Scalar, 2> table = weights();
     for (Index token = 0; token < x.extent(1); ++token) {
-      const Scalar* learned = &table(options_.offset + static_cast<Index>(tokens.position(token)), 0);
+      const Scalar* learned = &table(row_of(tokens, token), 0);
       for (Index row = 0; row < x.extent(0); ++row) detail::add_row(learned, options_.d_model, &x(row, token, 0));
     }
   }
 
+  POSENC_ISA_TAG void encode_embeddings_backward(View<Scalar, 3> d_x, const Tokens& tokens,
+                                                 View<Scalar, 2> d_weights) const {
+    for (Index token = 0; d_weights.extent(0) > 0 && token < d_x.extent(1); ++token) {
+      Scalar* const sum = &d_weights(row_of(tokens, token), 0);
+      for (Index row = 0; row < d_x.extent(0); ++row) detail::add_row(&d_x(row, token, 0), options_.d_model, sum);
+    }
+  }
+
  private:
+  Index row_of(const Tokens& tokens, Index token) const {
+    return options_.offset + static_cast<Index>(tokens.position(token));
+  }
   Index rows() const { return options_.offset + options_.max_length; }
 
   LearnableOptions options_;

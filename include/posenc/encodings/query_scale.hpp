@@ -56,6 +56,10 @@ class QueryScale {
     }
   }
 
+  POSENC_ISA_TAG void encode_queries_backward(View<Scalar, 3> d_q, const Tokens& tokens) const {
+    encode_queries(d_q, tokens);
+  }
+
  private:
   QueryScaleOptions options_;
 };

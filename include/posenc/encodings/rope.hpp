@@ -66,15 +66,15 @@ class Rope {
             .extensible = schedule_.max_length != 0};
   }
 
-  POSENC_ISA_TAG void encode_queries(View<Scalar, 3> q, const Tokens& tokens) const { encode_keys(q, tokens); }
+  POSENC_ISA_TAG void encode_queries(View<Scalar, 3> q, const Tokens& tokens) const { turn(angles_, q, tokens); }
+  POSENC_ISA_TAG void encode_keys(View<Scalar, 3> k, const Tokens& tokens) const { turn(angles_, k, tokens); }
 
-  POSENC_ISA_TAG void encode_keys(View<Scalar, 3> k, const Tokens& tokens) const {
-    const View<Scalar, 3> turned = k.slice(2, options_.rotary_offset, rotary_dim());
-    if (options_.layout == PairLayout::half_split) {
-      detail::Rotation<Scalar, PairLayout::half_split>::run(angles_, turned, tokens);
-    } else {
-      detail::Rotation<Scalar, PairLayout::interleaved>::run(angles_, turned, tokens);
-    }
+  /// The adjoint turns back, and multiplies by the attention factor again.
+  POSENC_ISA_TAG void encode_queries_backward(View<Scalar, 3> d_q, const Tokens& tokens) const {
+    turn(reversed_, d_q, tokens);
+  }
+  POSENC_ISA_TAG void encode_keys_backward(View<Scalar, 3> d_k, const Tokens& tokens) const {
+    turn(reversed_, d_k, tokens);
   }
 
  private:
@@ -85,7 +85,18 @@ class Rope {
     for (const double frequency : schedule_.frequencies) check.finite("each frequency", frequency);
     check.positive<Scalar>("attention_factor", schedule_.attention_factor);
     angles_ = {waves(), schedule_.attention_factor};
+    reversed_ = angles_.reversed();
     fingerprint_ = fingerprint();
+  }
+
+  POSENC_ISA_TAG void turn(const detail::AngleTable<Scalar>& angles, const View<Scalar, 3>& x,
+                           const Tokens& tokens) const {
+    const View<Scalar, 3> turned = x.slice(2, options_.rotary_offset, rotary_dim());
+    if (options_.layout == PairLayout::half_split) {
+      detail::Rotation<Scalar, PairLayout::half_split>::run(angles, turned, tokens);
+    } else {
+      detail::Rotation<Scalar, PairLayout::interleaved>::run(angles, turned, tokens);
+    }
   }
 
   Index rotary_dim() const { return options_.rotary_dim.value_or(options_.head_dim); }
@@ -128,7 +139,7 @@ class Rope {
 
   RopeOptions options_;
   detail::Schedule schedule_;
-  detail::AngleTable<Scalar> angles_;
+  detail::AngleTable<Scalar> angles_, reversed_;
   std::uint64_t fingerprint_ = 0;
 };
 

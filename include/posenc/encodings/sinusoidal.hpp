@@ -84,6 +84,10 @@ class Sinusoidal {
     }
   }
 
+  /// Adding a constant leaves the gradient as it is.
+  void encode_embeddings_backward(View<Scalar, 3> /*d_x*/, const Tokens& /*tokens*/,
+                                  View<Scalar, 2> /*d_weights*/) const {}
+
  private:
   SinusoidalOptions options_;
   detail::AngleTable<Scalar> angles_;  // a column for each channel

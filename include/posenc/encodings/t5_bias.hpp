@@ -64,6 +64,10 @@ class T5Bias {
     return table_[detail::to_size(bucket(static_cast<Index>(distance)) * options_.heads + head)];
   }
 
+  void bias_backward(Index head, double distance, Scalar d_score, View<Scalar, 2> d_weights) const {
+    d_weights(bucket(static_cast<Index>(distance)), head) += d_score;
+  }
+
  private:
   Index one_way_buckets() const { return options_.bidirectional ? options_.buckets / 2 : options_.buckets; }
 

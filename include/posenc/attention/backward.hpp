@@ -1,0 +1,214 @@
+// attention_backward: the gradients of attention, over tiles, in memory linear in the length.
+//
+// A task is one KV head, or, where those are few, a part of its queries. Each sums into memory of its own, and the sums
+// are joined in the order of the tasks. Those depend on the shapes alone, so any number of threads gives the same bits.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+
+#include "../core/backward_hooks.hpp"
+#include "../core/memory.hpp"
+#include "../core/threads.hpp"
+#include "backward_block.hpp"
+
+namespace posenc {
+
+/// Each has the shape of what it is the gradient of. An empty view means that it is not wanted.
+template <class Scalar>
+struct AttentionGradients {
+  View<Scalar, 4> q = {}, k = {}, v = {};  ///< overwritten
+  View<Scalar, 2> weights = {};            ///< of the encoding's weights(); added to, as layers share them
+};
+
+namespace detail {
+inline namespace POSENC_ISA {
+
+/// The tensors of one call.
+template <class Scalar>
+struct BackwardTensors {
+  Operand<Scalar> q;
+  KeyValues<Scalar> kv;
+  Operand<Scalar> out, d_out;
+  AttentionGradients<Scalar> gradients;
+};
+
+template <class Scalar>
+class AttentionBackward {
+  static constexpr Index panel = panel_width<Scalar>;
+
+ public:
+  /// For a problem that has queries.
+  AttentionBackward(const Problem& problem, const Backward<Scalar>& encoding, const BackwardTensors<Scalar>& tensors)
+      : p_(problem),
+        encoding_(encoding),
+        t_(tensors),
+        needed_(problem.reach(Span{0, problem.queries})),
+        team_(problem.team()),
+        block_queries_(std::min(round_up(divide_up(block_rows, p_.group()), strip_rows), p_.queries)),
+        parts_(std::clamp<Index>(blocks() / least_blocks, 1, divide_up(tasks_wanted, p_.kv_head_count()))),
+        wave_(heads_per_wave()),
+        biases_(problem, encoding.forward, needed_, scratch_),
+        keys_(scratch_, team_.size(), BackwardKeys<Scalar>::size(p_, needed_)),
+        bias_sums_(scratch_, team_.size(), weight_count() > 0 ? p_.group() * biases_.tabulated().size() : 0),
+        sums_(scratch_, wave_ * parts_, key_sums() + weight_count()),
+        blocks_(scratch_.take<BackwardBlock<Scalar>>(team_.size())) {
+    for (Index worker = 0; worker < team_.size(); ++worker) {
+      std::construct_at(blocks_ + worker, p_, p_.group() * block_queries_, needed_.size(), scratch_);
+    }
+  }
+
+  void run() const {
+    biases_.fill(team_);
+    for (Index first = 0; first < p_.kv_head_count(); first += wave_) {
+      const Index heads = std::min(wave_, p_.kv_head_count() - first);
+      team_.run(heads * parts_,
+                [&](Index task, Index worker) { run_task(p_.kv_head(first + task / parts_), task, worker); });
+      team_.run(heads, [&](Index head, Index worker) { store_keys(p_.kv_head(first + head), head * parts_, worker); });
+      for (Index task = 0; task < heads * parts_; ++task) add_weights(task);
+    }
+  }
+
+ private:
+  static constexpr Index block_rows = 96;
+  static constexpr Index least_blocks = 4;  // in a part, to repay the packing of its keys
+  static constexpr Index tasks_wanted = 16;
+
+  Index blocks() const { return divide_up(p_.queries, block_queries_); }
+
+  // A task's sums are d_k, d_v and d_weights, in that order.
+  Index columns() const { return round_up(needed_.size(), panel); }
+  Index key_sums() const { return columns() * (p_.head_dim + p_.value_dim); }
+  Index weight_count() const {
+    return encoding_.hooks.bias == nullptr ? 0 : encoding_.d_weights.extent(0) * encoding_.d_weights.extent(1);
+  }
+  KeyGradient<Scalar> d_k(Index task) const { return {is_given(t_.gradients.k) ? sums_[task] : nullptr, p_.head_dim}; }
+  KeyGradient<Scalar> d_v(Index task) const {
+    return {is_given(t_.gradients.v) ? sums_[task] + columns() * p_.head_dim : nullptr, p_.value_dim};
+  }
+  View<Scalar, 2> d_weights(Index task) const {
+    if (weight_count() == 0) return {};
+    return {sums_[task] + key_sums(), extents_of(encoding_.d_weights)};
+  }
+
+  // Threads wait for each other after each wave, so theirs has several tasks apiece and is not very small.
+  Index heads_per_wave() const {
+    if (team_.size() == 1) return 1;
+    constexpr Index wave_bytes = 4 << 20;
+    const Index head_bytes = parts_ * (key_sums() + weight_count() + 1) * Index{sizeof(Scalar)};
+    return std::min(std::max(divide_up(4 * team_.size(), parts_), wave_bytes / head_bytes), p_.kv_head_count());
+  }
+
+  void run_task(KvHead head, Index index, Index worker) const {
+    std::fill_n(sums_[index], key_sums(), Scalar{0});
+    const BackwardKeys<Scalar> keys(p_, encoding_.forward, t_.kv, head, needed_, keys_[worker]);
+    BackwardTask<Scalar> task{
+        .needed = needed_,
+        .keys = keys,
+        .scorer = {p_, biases_, head.batch, !keys.all_finite()},
+        .d_k = d_k(index),
+        .d_v = d_v(index),
+        .d_bias = {p_, encoding_.hooks, biases_.tabulated(), head, bias_sums_[worker], d_weights(index)},
+        .wants_q = is_given(t_.gradients.q)};
+    BackwardBlock<Scalar>& block = blocks_[worker];
+    for (Index b = index % parts_; b < blocks(); b += parts_) {  // parts take turns, and so share a causal mask evenly
+      const QueryRows rows{p_, head, Span{0, p_.queries}.piece(b, block_queries_)};
+      block.start(rows, encoding_.forward, t_.q, t_.out, t_.d_out);
+      block.see(task, p_.reach(rows.queries));
+      if (task.wants_q) block.store(rows, encoding_.hooks, Operand<Scalar>(t_.gradients.q));
+    }
+    task.d_bias.finish();
+  }
+
+  void store_keys(KvHead head, Index first_task, Index worker) const {
+    for (Index part = 1; part < parts_; ++part) add_row(sums_[first_task + part], key_sums(), sums_[first_task]);
+    const auto adjoint = [&](const View<Scalar, 3>& rows, Index key) {
+      if (encoding_.hooks.keys == nullptr || p_.options.keys_encoded) return;
+      encoding_.hooks.keys(encoding_.hooks.encoding, rows, p_.key_line.tokens(head.batch, key));
+    };
+    const AttentionGradients<Scalar>& to = t_.gradients;
+    if (is_given(to.k)) d_k(first_task).store(Operand<Scalar>(to.k), head, needed_, keys_[worker], adjoint);
+    if (is_given(to.v)) d_v(first_task).store(Operand<Scalar>(to.v), head, needed_, keys_[worker], [](auto&&...) {});
+  }
+
+  void add_weights(Index task) const {
+    const View<Scalar, 2> sums = d_weights(task);
+    for (Index i = 0; i < sums.extent(0); ++i) add_row(&sums(i, 0), sums.extent(1), &encoding_.d_weights(i, 0));
+  }
+
+  const Problem& p_;
+  const Backward<Scalar>& encoding_;
+  const BackwardTensors<Scalar>& t_;
+  Span needed_;  // the keys that any query can reach
+  Team team_;
+  Index block_queries_, parts_, wave_;
+  Scratch scratch_;
+  BiasTable<Scalar> biases_;
+  Slots<Scalar> keys_, bias_sums_;  // for each worker
+  Slots<Scalar> sums_;              // for each task of a wave
+  BackwardBlock<Scalar>* blocks_;
+};
+
+template <class Scalar>
+void check_gradients(const Check& check, const Backward<Scalar>& encoding, const BackwardTensors<Scalar>& t,
+                     const AttentionOptions& options) {
+  check(is_given(options.log_sum_exp), "the options must have the log_sum_exp that the forward call wrote, got none");
+  check(t.d_out.extents == t.out.extents, "d_out must have out's shape {}, got {}", t.out.extents, t.d_out.extents);
+  check_shape(check, "gradients.q", t.gradients.q, t.q.extents, "that of q");
+  check_shape(check, "gradients.k", t.gradients.k, t.kv.k.extents, "that of k");
+  check_shape(check, "gradients.v", t.gradients.v, t.kv.v.extents, "that of v");
+  encoding.check_weights(check, "gradients.weights");
+  check_written(check,
+                {{"gradients.q", Region(t.gradients.q)},
+                 {"gradients.k", Region(t.gradients.k)},
+                 {"gradients.v", Region(t.gradients.v)},
+                 {"gradients.weights", Region(t.gradients.weights)}},
+                {{"q", t.q},
+                 {"k", t.kv.k},
+                 {"v", t.kv.v},
+                 {"out", t.out},
+                 {"d_out", t.d_out},
+                 {"mask", Region(options.mask)},
+                 {"bias", Region(options.bias)},
+                 {"log_sum_exp", Region(options.log_sum_exp)}});
+}
+
+template <class Scalar>
+void attend_backward(const Check& check, const Backward<Scalar>& encoding, const BackwardTensors<Scalar>& tensors,
+                     const AttentionOptions& options) {
+  const Problem problem(check, encoding.forward, tensors.q, tensors.kv.k, tensors.kv.v, tensors.out, options);
+  check_gradients(check, encoding, tensors, options);
+  if (problem.has_queries()) return AttentionBackward<Scalar>(problem, encoding, tensors).run();
+  for (const Region& unseen : {Region(tensors.gradients.k), Region(tensors.gradients.v)}) {
+    for (Index index = 0; !unseen.empty() && index < problem.kv_head_count() * problem.keys; ++index) {
+      const KvHead head = problem.kv_head(index / problem.keys);
+      std::fill_n(reinterpret_cast<Scalar*>(unseen.row(head.batch, head.head, index % problem.keys)), unseen.width(),
+                  0);
+    }
+  }
+}
+
+}  // namespace POSENC_ISA
+}  // namespace detail
+
+inline namespace POSENC_ISA {
+
+/// From d_out, the gradient of attention's `out`. The other arguments are those of the forward call, whose options must
+/// have had a log_sum_exp. Gradients are of the raw q and k; with keys_encoded, of the keys as they were given.
+template <PositionalEncoding E, detail::TensorLike Q, detail::TensorLike K, detail::TensorLike V,
+          detail::TensorLike Out, detail::TensorLike DOut>
+void attention_backward(const E& encoding, const Q& q, const K& k, const V& v, const Out& out, const DOut& d_out,
+                        const AttentionGradients<typename E::Scalar>& gradients, const AttentionOptions& options) {
+  using Operand = detail::Operand<typename E::Scalar>;
+  const detail::Check check("attention_backward");
+  detail::attend_backward(check, detail::backward_of(check, encoding, gradients.weights),
+                          {.q = Operand(detail::input_view<4>(q)),
+                           .kv = {detail::input_view<4>(k), detail::input_view<4>(v)},
+                           .out = Operand(detail::input_view<4>(out)),
+                           .d_out = Operand(detail::input_view<4>(d_out)),
+                           .gradients = gradients},
+                          options);
+}
+
+}  // namespace POSENC_ISA
+}  // namespace posenc

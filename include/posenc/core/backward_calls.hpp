@@ -1,0 +1,98 @@
+// The backward pass of each of the four calls. Each takes the positions of its forward call.
+//
+// d_x, d_q and d_k come in as the gradient of that call's result, and leave as the gradient of its input. d_weights has
+// the shape of the encoding's weights(), and is added to; an empty view means that it is not wanted.
+#pragma once
+
+#include "backward_hooks.hpp"
+#include "calls.hpp"
+
+namespace posenc {
+namespace detail {
+inline namespace POSENC_ISA {
+
+template <class Scalar>
+void encode_embeddings_backward(const Check& check, const Backward<Scalar>& backward, const Operand<Scalar>& d_x,
+                                const Positions& positions, const Threads& threads) {
+  backward.check_weights(check, "d_weights");
+  check_apart(check, "d_weights", Region(backward.d_weights), "d_x", d_x);
+  Hooks<Scalar> hooks{.encoding = &backward, .limits = backward.forward.limits};
+  if (backward.hooks.embeddings != nullptr) {
+    hooks.embeddings = [](const void* erased, View<Scalar, 3> rows, const Tokens& tokens) {
+      const auto& own = *static_cast<const Backward<Scalar>*>(erased);
+      own.hooks.embeddings(own.hooks.encoding, rows, tokens, own.d_weights);
+    };
+  }
+  // Any two tokens may share a row of the table, so one thread sums it.
+  encode_embeddings(check, "d_x", hooks, d_x, positions, backward.wants_weights() ? Threads() : threads);
+}
+
+template <class Scalar>
+void encode_heads_backward(const Check& check, const Backward<Scalar>& backward, Stages stage,
+                           const Operand<Scalar>& d_x, const Positions& positions, const Threads& threads) {
+  const Hooks<Scalar> adjoint{.encoding = backward.hooks.encoding,
+                              .limits = backward.forward.limits,
+                              .queries = backward.hooks.queries,
+                              .keys = backward.hooks.keys};
+  encode_heads(check, stage == Stages::query ? "d_q" : "d_k", adjoint, stage, d_x, positions, threads);
+}
+
+template <class Scalar>
+void add_bias_backward(const Check& check, const Backward<Scalar>& backward, const Operand<Scalar>& d_scores,
+                       const Positions& query_positions, const Positions& key_positions) {
+  const ScoreRows rows(check, "d_scores", backward.forward, d_scores, query_positions, key_positions);
+  backward.check_weights(check, "d_weights");
+  check_apart(check, "d_weights", Region(backward.d_weights), "d_scores", d_scores);
+  if (backward.hooks.bias == nullptr || !backward.wants_weights()) return;
+
+  Scratch scratch;
+  Scalar* const row = scratch.take<Scalar>(d_scores.empty() ? 0 : d_scores.width());
+  rows.for_each([&](Index batch, Index head, Index query, double position, const Tokens& keys) {
+    d_scores.load(batch, head, query, row);
+    backward.hooks.bias(backward.hooks.encoding, head, position, keys, d_scores.width(), row, backward.d_weights);
+  });
+}
+
+}  // namespace POSENC_ISA
+}  // namespace detail
+
+inline namespace POSENC_ISA {
+
+/// d_x is [batch, tokens, d_model]. Where d_weights is wanted, it runs on the caller's thread alone.
+template <PositionalEncoding E, detail::TensorLike X>
+void encode_embeddings_backward(const E& encoding, X&& d_x, const View<typename E::Scalar, 2>& d_weights,
+                                const Positions& positions = {}, Threads threads = {}) {
+  const detail::Check check("encode_embeddings_backward");
+  const detail::Operand<typename E::Scalar> operand(detail::output_view<3>(d_x));
+  detail::encode_embeddings_backward(check, detail::backward_of(check, encoding, d_weights), operand, positions,
+                                     threads);
+}
+
+/// d_q is [batch, heads, tokens, head_dim].
+template <PositionalEncoding E, detail::TensorLike Q>
+void encode_queries_backward(const E& encoding, Q&& d_q, const Positions& positions = {}, Threads threads = {}) {
+  const detail::Check check("encode_queries_backward");
+  const detail::Operand<typename E::Scalar> operand(detail::output_view<4>(d_q));
+  detail::encode_heads_backward(check, detail::backward_of(check, encoding), Stages::query, operand, positions,
+                                threads);
+}
+
+/// d_k is [batch, kv_heads, tokens, head_dim].
+template <PositionalEncoding E, detail::TensorLike K>
+void encode_keys_backward(const E& encoding, K&& d_k, const Positions& positions = {}, Threads threads = {}) {
+  const detail::Check check("encode_keys_backward");
+  const detail::Operand<typename E::Scalar> operand(detail::output_view<4>(d_k));
+  detail::encode_heads_backward(check, detail::backward_of(check, encoding), Stages::key, operand, positions, threads);
+}
+
+/// d_scores, [batch, heads, queries, keys], is only read: a bias leaves the gradient of the scores as it is.
+template <PositionalEncoding E, detail::TensorLike Scores>
+void add_bias_backward(const E& encoding, const Scores& d_scores, const View<typename E::Scalar, 2>& d_weights,
+                       const Positions& queries, const Positions& keys) {
+  const detail::Check check("add_bias_backward");
+  const detail::Operand<typename E::Scalar> operand(detail::input_view<4>(d_scores));
+  detail::add_bias_backward(check, detail::backward_of(check, encoding, d_weights), operand, queries, keys);
+}
+
+}  // namespace POSENC_ISA
+}  // namespace posenc

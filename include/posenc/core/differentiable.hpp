@@ -1,0 +1,51 @@
+// DifferentiableEncoding: an encoding that gradients flow through. It adds one member for each stage that it declares.
+//
+//   embedding   void encode_embeddings_backward(View<Scalar, 3> d_x, const Tokens&, View<Scalar, 2> d_weights) const;
+//   query       void encode_queries_backward(View<Scalar, 3> d_q, const Tokens&) const;
+//   key         void encode_keys_backward(View<Scalar, 3> d_k, const Tokens&) const;
+//   score       void bias_backward(Index head, double distance, Scalar d_score, View<Scalar, 2> d_weights) const;
+//
+// The first three turn the gradient of their stage's output into that of its input, in place. That is the adjoint, and
+// not the inverse: it multiplies by a gain again. They do not see the input, so a stage must be linear or affine in it,
+// and only the embedding and score stages may use weights().
+//
+// d_weights has the shape of weights(), and members add to it. Where it is not wanted, bias_backward is not called and
+// encode_embeddings_backward gets an empty view. bias_backward may get the sum of all d_score at one distance.
+#pragma once
+
+#include <concepts>
+
+#include "encoding.hpp"
+
+namespace posenc {
+namespace detail {
+
+template <class E>
+concept ShowsWeights = requires(const E& e) {
+  { e.weights() } -> std::convertible_to<View<const typename E::Scalar, 2>>;
+};
+
+}  // namespace detail
+
+// clang-format off
+template <class E>
+concept DifferentiableEncoding =
+    PositionalEncoding<E> &&
+    (detail::ShowsWeights<E> || !requires(E& e) { e.weights(); }) &&
+    (!has(E::stages, Stages::embedding) ||
+     requires(const E& e, detail::Rows<E> d_x, const Tokens& tokens, View<typename E::Scalar, 2> d_weights) {
+       { e.encode_embeddings_backward(d_x, tokens, d_weights) } -> std::same_as<void>;
+     }) &&
+    (!has(E::stages, Stages::query) || requires(const E& e, detail::Rows<E> d_q, const Tokens& tokens) {
+       { e.encode_queries_backward(d_q, tokens) } -> std::same_as<void>;
+     }) &&
+    (!has(E::stages, Stages::key) || requires(const E& e, detail::Rows<E> d_k, const Tokens& tokens) {
+       { e.encode_keys_backward(d_k, tokens) } -> std::same_as<void>;
+     }) &&
+    (!has(E::stages, Stages::score) ||
+     requires(const E& e, Index head, double distance, typename E::Scalar d_score, View<typename E::Scalar, 2> d_weights) {
+       { e.bias_backward(head, distance, d_score, d_weights) } -> std::same_as<void>;
+     });
+// clang-format on
+
+}  // namespace posenc
