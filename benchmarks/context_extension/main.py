@@ -27,7 +27,10 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", metavar="NAME_OR_FOLDER", help="default: %(default)s")
     add(
-        "--text", type=Path, default=Path(__file__).with_name("opticks.txt"), help="in UTF-8; default: Newton's Opticks"
+        "--text",
+        type=Path,
+        default=Path(__file__).parents[1] / "support/opticks.txt",
+        help="in UTF-8; default: Newton's Opticks",
     )
     add("--output", type=Path, default=PROGRAM.with_name("context_extension_results"), help="default: %(default)s")
     for flag, default, meaning in (
