@@ -1,6 +1,7 @@
 // posenc: Transformer positional encodings on Eigen. This header gives the whole core, and Eigen's Tensor.
 #pragma once
 
+#include "analysis/attention_statistics.hpp"
 #include "attention/backward.hpp"
 #include "attention/fused.hpp"
 #include "attention/kv_cache.hpp"

@@ -64,6 +64,10 @@ class Stream {
     return near(attend(p.q, {.causal = true, .window = window}), solution.exact.out, solution.tolerance.out);
   }
 
+  oracle::Solution weights(const oracle::Formula& formula, const Grid& q) const {
+    return oracle::weights(formula, {.q = q, .k = joined(&Token::k, head_dim), .causal = true}, epsilon<float>);
+  }
+
   AnyEncoding<float> encoding;
   KvCache<T> cache;
 
@@ -252,6 +256,16 @@ TEST(KvCache, ALayerDecodesThroughItAsItPrefills) {
   EXPECT_EQ(cache.size(), 5);
   for (Index token = 5; token < tokens; ++token) forward(token, 1, {.causal = true});
   EXPECT_TRUE(near(steps.grid(), whole.grid(), 4 * d_model * epsilon<float>));
+}
+
+TEST(KvCache, GivesAttentionWeightsInTheOrderOfTheKeptTokens) {
+  Stream stream(plain_rope, 9, 2);
+  stream.append(14);
+  const Grid q = noise({batch, heads, 3, head_dim}, 5);
+  Buffer<float> weights(Shape{batch, heads, 3, 9});
+  stream.attend(q, {.causal = true, .attention_weights = weights.view()});
+  const oracle::Solution solution = stream.weights(plain_formula, q);
+  EXPECT_TRUE(near(weights.grid(), solution.exact.out, solution.tolerance.out));
 }
 
 }  // namespace caches

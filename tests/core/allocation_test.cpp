@@ -98,17 +98,23 @@ TEST(Allocation, DecodingThroughACacheAllocatesNothingPerToken) {
   EXPECT_EQ(requested_bytes - before, 0U);
 }
 
-std::size_t attention_bytes(const AnyEncoding<float>& encoding, Index tokens, bool explicit_ids) {
+std::size_t attention_bytes(const AnyEncoding<float>& encoding, Index tokens, bool explicit_ids, bool backward) {
   Buffer<float> x(noise({1, 1, tokens, 8}, 1));
   Buffer<float> out(Shape{1, 1, tokens, 8});
   Buffer<float> bias(noise({1, 1, 1, tokens}, 2));
-  AttentionOptions options = {.causal = true, .bias = bias.view()};
+  Buffer<double> log_sum_exp(Shape{1, 1, 1, tokens});
+  AttentionOptions options = {.causal = true, .bias = bias.view(), .log_sum_exp = log_sum_exp.rows()};
   if (explicit_ids) {
     Grid ids({1, 1, 1, tokens});
     for (Index t = 0; t < tokens; ++t) ids(0, 0, 0, t) = static_cast<double>(3 * t);
     options.key_positions = positions_of({.ids = ids});
   }
-  return bytes_requested_by([&] { attention(encoding, x.view(), x.view(), x.view(), out.view(), options); });
+  const View<float, 4> qkv = x.view();
+  const std::size_t forward = bytes_requested_by([&] { attention(encoding, qkv, qkv, qkv, out.view(), options); });
+  if (!backward) return forward;
+  Buffer<float> d_k(Shape{1, 1, tokens, 8}), d_weights(grid_of(encoding.weights()));
+  const AttentionGradients<float> to = {.k = d_k.view(), .weights = d_weights.matrix()};
+  return bytes_requested_by([&] { attention_backward(encoding, qkv, qkv, qkv, out.view(), qkv, to, options); });
 }
 
 TEST(Allocation, AttentionTakesMemoryLinearInLength) {
@@ -116,13 +122,21 @@ TEST(Allocation, AttentionTakesMemoryLinearInLength) {
     const AnyEncoding<float> encoding = make_encoding({.type = type, .d_model = 8, .heads = 1});
     for (const bool explicit_ids : {false, true}) {
       SCOPED_TRACE(testing::Message() << type << (explicit_ids ? " with explicit ids" : ""));
-      const std::size_t for_512 = attention_bytes(encoding, 512, explicit_ids);
-      const std::size_t for_2048 = attention_bytes(encoding, 2048, explicit_ids);
+      const std::size_t for_512 = attention_bytes(encoding, 512, explicit_ids, false);
+      const std::size_t for_2048 = attention_bytes(encoding, 2048, explicit_ids, false);
       EXPECT_GT(for_512, 0U) << "the scratch memory escapes the count";
       EXPECT_LE(for_2048, 4 * for_512);
       EXPECT_LT(for_2048, 2048U * 2048U / 2) << "that is a byte for each visible pair of tokens";
     }
   }
+}
+
+// From 6,144 queries on, one head is cut into as many parts as it ever is.
+TEST(Allocation, TheBackwardPassTakesMemoryLinearInLength) {
+  const AnyEncoding<float> t5 = T5Bias<float>({.heads = 1});
+  const std::size_t for_6144 = attention_bytes(t5, 6144, false, true);
+  EXPECT_LE(attention_bytes(t5, 8192, false, true), for_6144 * 3 / 2) << "a square would grow by 16 / 9";
+  EXPECT_LT(for_6144, 6144U * 6144U / 2) << "that is a byte for each visible pair of tokens";
 }
 
 }  // namespace

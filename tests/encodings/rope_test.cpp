@@ -130,12 +130,7 @@ void check_random_rotation(std::uint64_t seed) {
     for (double& id : places.ids.cells()) id = random.real(-farthest, farthest);
   }
 
-  const Rope<Scalar> rope({.head_dim = head_dim,
-                           .layout = rotation.interleaved ? PairLayout::interleaved : PairLayout::half_split,
-                           .scaling = Frequencies{rotation.frequencies, rotation.gain},
-                           .rotary_dim = width,
-                           .rotary_offset = rotation.offset,
-                           .pair_axes = rotation.pair_axes});
+  const Rope<Scalar> rope = rope_of<Scalar>(head_dim, rotation);
   const Grid x = noise(shape, random);
   Buffer<Scalar> buffer(x, {random.chance(0.5), random.chance(0.3), random.whole(0, 2), random.whole(0, 3)});
   encode_queries(rope, buffer.view(), positions_of(places));

@@ -24,6 +24,11 @@ void call_every_stage(const posenc::PositionalEncoding auto& encoding, Buffers<E
   posenc::add_bias(encoding, buffers.scores, {}, {});
   posenc::attention(encoding, buffers.q, buffers.k, buffers.v, buffers.out, options);
   posenc::reference_attention(encoding, buffers.q, buffers.k, buffers.v, buffers.out, options);
+  posenc::encode_embeddings_backward(encoding, buffers.x, {});
+  posenc::encode_queries_backward(encoding, buffers.q);
+  posenc::encode_keys_backward(encoding, buffers.k);
+  posenc::add_bias_backward(encoding, buffers.scores, {}, {}, {});
+  posenc::attention_backward(encoding, buffers.q, buffers.k, buffers.v, buffers.out, buffers.out, {}, options);
 }
 
 template <class Scalar>
@@ -38,6 +43,8 @@ void use_every_encoding(Buffers<Scalar>& buffers, const posenc::AttentionOptions
     cache.append(encoding, buffers.k, buffers.v);
     posenc::attention(encoding, buffers.q, cache, buffers.out, options);
     layer.forward(encoding, buffers.x, buffers.memory, buffers.y, options);
+    layer.backward(encoding, buffers.x, buffers.y, {.x = buffers.memory}, options);
+    layer.backward(encoding, buffers.x, buffers.memory, buffers.y, {}, options);
   };
   use(posenc::NoPE<Scalar>());
   use(posenc::Sinusoidal<Scalar>({.d_model = 8}));

@@ -8,26 +8,8 @@ namespace posenc::test {
 template <class Scalar, class Q, class Kv>
 oracle::Answer attend(const AnyEncoding<Scalar>& encoding, const oracle::Problem& problem, const Route& route) {
   const auto [batch, heads, queries, head_dim] = problem.q.shape();
-  Buffer<Q> q(problem.q, route.memory);
-  Buffer<Kv> k(problem.k, route.memory);
-  Buffer<Kv> v(problem.v, route.memory);
-  Buffer<bool> mask(problem.mask, route.memory);
-  Buffer<float> bias(problem.bias, route.memory);
-  Buffer<Q> out(Shape{batch, heads, queries, problem.v.extent(3)}, route.memory);
-  Buffer<double> log_sum_exp(Shape{batch, 1, heads, queries}, route.memory);
-
-  AttentionOptions options = {.causal = problem.causal,
-                              .window = problem.window,
-                              .scale = problem.scale,
-                              .softcap = problem.softcap,
-                              .query_offset = problem.query_offset,
-                              .keys_encoded = problem.keys_encoded,
-                              .log_sum_exp = log_sum_exp.rows(),
-                              .threads = route.threads};
-  if (problem.query_positions) options.query_positions = positions_of(*problem.query_positions);
-  if (problem.key_positions) options.key_positions = positions_of(*problem.key_positions);
-  if (!problem.mask.empty()) options.mask = mask.view();
-  if (!problem.bias.empty()) options.bias = bias.view();
+  Staged<Q, Kv> staged(problem, route);
+  auto& [q, out, k, v, mask, bias, log_sum_exp, options] = staged;
 
   if (route.reference) {
     reference_attention(encoding, q.view(), k.view(), v.view(), out.view(), options);

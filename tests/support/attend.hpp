@@ -13,6 +13,42 @@ struct Route {
   bool reference = false;
   Memory memory = {};
   Threads threads = {};
+  /// Receives the attention weights.
+  View<float, 4> weights = {};
+};
+
+/// A problem's tensors in guarded memory, and the options that go with them.
+template <class Q, class Kv = Q>
+struct Staged {
+  Buffer<Q> q, out;
+  Buffer<Kv> k, v;
+  Buffer<bool> mask;
+  Buffer<float> bias;
+  Buffer<double> log_sum_exp;
+  AttentionOptions options;
+
+  Staged(const oracle::Problem& problem, const Route& route)
+      : q(problem.q, route.memory),
+        out(Shape{problem.q.extent(0), problem.q.extent(1), problem.q.extent(2), problem.v.extent(3)}, route.memory),
+        k(problem.k, route.memory),
+        v(problem.v, route.memory),
+        mask(problem.mask, route.memory),
+        bias(problem.bias, route.memory),
+        log_sum_exp(Shape{problem.q.extent(0), 1, problem.q.extent(1), problem.q.extent(2)}, route.memory),
+        options{.causal = problem.causal,
+                .window = problem.window,
+                .scale = problem.scale,
+                .softcap = problem.softcap,
+                .query_offset = problem.query_offset,
+                .keys_encoded = problem.keys_encoded,
+                .log_sum_exp = log_sum_exp.rows(),
+                .threads = route.threads,
+                .attention_weights = route.weights} {
+    if (problem.query_positions) options.query_positions = positions_of(*problem.query_positions);
+    if (problem.key_positions) options.key_positions = positions_of(*problem.key_positions);
+    if (!problem.mask.empty()) options.mask = mask.view();
+    if (!problem.bias.empty()) options.bias = bias.view();
+  }
 };
 
 /// Q is the element of q and the output, and Kv that of k and v. Checks the guards, and that the

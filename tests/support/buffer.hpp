@@ -57,6 +57,12 @@ class Buffer {
   /// [batch, 1, tokens, width] as [batch, tokens, width].
   View<T, 3> rows() { return {view().data(), {shape_[0], shape_[2], shape_[3]}, {strides_[0], strides_[2], 1}}; }
 
+  /// [1, 1, rows, columns] as [rows, columns]. With no rows it is a view that is not given.
+  View<T, 2> matrix() {
+    if (shape_[2] == 0) return {};
+    return {view().data(), {shape_[2], shape_[3]}, {strides_[2], 1}};
+  }
+
   /// Also checks the guards.
   Grid grid() const {
     Grid grid(shape_);
@@ -116,6 +122,16 @@ inline Positions positions_of(const oracle::Places& places) {
   const Grid& ids = places.ids;
   if (ids.empty()) return Positions::from(places.first);
   return Positions::of(View<const double, 3>(ids.cells().data(), {ids.extent(1), ids.extent(2), ids.extent(3)}));
+}
+
+template <class Scalar>
+Rope<Scalar> rope_of(Index head_dim, const oracle::Rotation& rotation) {
+  return Rope<Scalar>({.head_dim = head_dim,
+                       .layout = rotation.interleaved ? PairLayout::interleaved : PairLayout::half_split,
+                       .scaling = Frequencies{rotation.frequencies, rotation.gain},
+                       .rotary_dim = 2 * std::ssize(rotation.frequencies),
+                       .rotary_offset = rotation.offset,
+                       .pair_axes = rotation.pair_axes});
 }
 
 // The four calls as functions of grids. The elements are T, or else the encoding's own scalar.

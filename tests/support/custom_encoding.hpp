@@ -22,6 +22,13 @@ struct Ripple {
   void encode_keys(View<T, 3> k, const Tokens& tokens) const { stretch(k, tokens, 0.25); }
   T bias(Index head, double distance) const { return static_cast<T>(wave(head, distance)); }
 
+  void encode_embeddings_backward(View<T, 3> d_x, const Tokens& tokens, View<T, 2>) const {
+    encode_embeddings(d_x, tokens);
+  }
+  void encode_queries_backward(View<T, 3> d_q, const Tokens& tokens) const { encode_queries(d_q, tokens); }
+  void encode_keys_backward(View<T, 3> d_k, const Tokens& tokens) const { encode_keys(d_k, tokens); }
+  void bias_backward(Index, double, T, View<T, 2>) const {}
+
   static oracle::Formula formula() {
     const auto stretch_at = [](double rate) {
       return [rate](std::span<double> x, const oracle::Point& point) {
@@ -43,6 +50,16 @@ struct Ripple {
       }
     }
   }
+};
+
+/// One that has not opted in to gradients.
+template <class T>
+struct ForwardOnly {
+  using Scalar = T;
+  static constexpr Stages stages = Stages::score;
+
+  Limits limits() const { return {}; }
+  T bias(Index, double distance) const { return static_cast<T>(distance); }
 };
 
 }  // namespace posenc::test

@@ -214,4 +214,10 @@ Solution attention(const Formula& formula, const Problem& p, double epsilon) {
   return solution;
 }
 
+Solution weights(const Formula& formula, Problem p, double epsilon) {
+  p.v = Grid({p.k.extent(0), p.k.extent(1), p.k.extent(2), p.k.extent(2)});
+  for_each_index(p.v.shape(), [&](Index b, Index h, Index i, Index j) { p.v(b, h, i, j) = i == j ? 1 : 0; });
+  return attention(formula, p, epsilon);
+}
+
 }  // namespace posenc::test::oracle

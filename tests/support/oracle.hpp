@@ -92,4 +92,7 @@ struct Solution {
 /// `epsilon` is that of the arithmetic under test.
 Solution attention(const Formula& formula, const Problem& problem, double epsilon);
 
+/// The attention weights, as the output: they are what attention gives with the identity for v.
+Solution weights(const Formula& formula, Problem problem, double epsilon);
+
 }  // namespace posenc::test::oracle
