@@ -100,6 +100,19 @@ void attention(const Setting* setting, const Tensor* q, const Tensor* k, const T
       setting->encoding);
 }
 
+/// Causal, in float, with no encoding.
+void attention_and_backward(const Setting* setting, const Tensor* q, const Tensor* k, const Tensor* v,
+                            const Tensor* out, const Tensor* d_out, const Tensor* d_q, const Tensor* d_k,
+                            const Tensor* d_v, int threads) {
+  const auto& encoding = std::get<posenc::NoPE<>>(setting->encoding);
+  const auto view = [](const Tensor* tensor) { return tensor->view<float>(); };
+  Eigen::Tensor<double, 3, Eigen::RowMajor> log_sum_exp(view(q).extent(0), view(q).extent(1), view(q).extent(2));
+  const posenc::AttentionOptions options{.causal = true, .log_sum_exp = log_sum_exp, .threads = threads_of(threads)};
+  posenc::attention(encoding, view(q), view(k), view(v), view(out), options);
+  posenc::attention_backward(encoding, view(q), view(k), view(v), view(out), view(d_out),
+                             {.q = view(d_q), .k = view(d_k), .v = view(d_v)}, options);
+}
+
 // The machine's limits. They use the library's private SIMD layer, to be sure of the same registers and threads.
 
 /// Returns how many floating-point operations it did.

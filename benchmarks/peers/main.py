@@ -26,7 +26,7 @@ def keep_freed_memory() -> None:
 
 
 def print_row(*cells: str) -> None:
-    widths = (34, *[13] * (len(cells) - 1))
+    widths = (36, *[13] * (len(cells) - 1))
     print("| " + " | ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)) + " |", flush=True)
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 import torch
 from attention_race import AttentionWork
 from rope_race import RopeWork
+from training_race import TrainingWork
 
-Row = tuple[str, RopeWork | AttentionWork, float | None]
+Row = tuple[str, RopeWork | AttentionWork | TrainingWork, float | None]
 
 SMALL = AttentionWork(heads=8, kv_heads=8, head_dim=64, keys=2048)
 LARGE = AttentionWork(heads=32, kv_heads=8, head_dim=128, keys=2048)
@@ -23,6 +24,7 @@ TABLES: dict[str, list[Row]] = {
         ("ALiBi, 8 x 64, 8,192 tokens", replace(SMALL, keys=8192, encoding="alibi"), 3.5),
         ("decode, 32/8 x 128, 4,096 keys", DECODE, 3),
         ("decode, half cache", replace(DECODE, element=torch.float16), 6),
+        ("with backward, 8 x 64, 2,048 tokens", TrainingWork(8, 8, 64, 2048), 1.3),
     ],
     "nearby": [
         ("RoPE, 28 x 128, 600 tokens", RopeWork(28, 600), 1.5),
@@ -34,6 +36,7 @@ TABLES: dict[str, list[Row]] = {
         ("ALiBi, 8 x 64, 7,500 tokens", replace(SMALL, keys=7500, encoding="alibi"), 3.5),
         ("decode, 40/10 x 128, 5,003 keys", AttentionWork(40, 10, 128, 5003, 1), 3),
         ("decode, half cache, 5,003 keys", AttentionWork(40, 10, 128, 5003, 1, element=torch.float16), 6),
+        ("with backward, 12 x 64, 1,777 tokens", TrainingWork(12, 12, 64, 1777), 1.3),
     ],
     "shapes": [
         ("RoPE, head size 80", RopeWork(32, 512, 80), None),
@@ -55,5 +58,6 @@ TABLES: dict[str, list[Row]] = {
         ("decode, [tokens, heads, dim]", replace(DECODE, tokens_outermost=True), None),
         ("decode, bfloat16 cache", replace(DECODE, element=torch.bfloat16), None),
         *((f"decode, {n} queries", replace(DECODE, decoded=n), None) for n in (2, 4, 8, 16)),
+        ("with backward, 4/1 x 128", TrainingWork(4, 1, 128, 2048), None),
     ],
 }
