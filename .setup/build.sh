@@ -5,6 +5,7 @@
 #   CMAKE_BUILD_PARALLEL_LEVEL  the number of jobs; one per core by default
 #   POSENC_RANKS                the number of local MPI ranks, for a program that uses MPI; 2 by default
 #   CXX, CXXFLAGS               the compiler and extra flags, read when the build folder is first made
+#   CC, CFLAGS                  likewise for the C files of an example
 
 source_dir=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_dir=${POSENC_BUILD_DIR:-$source_dir/build}

@@ -25,9 +25,23 @@ if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   endif()
 endif()
 
+# C is optional, and only for examples. It comes after the searches for libraries, which would look for their C parts.
+if(POSENC_BUILD_EXAMPLES)
+  if(NOT CMAKE_C_COMPILER)
+    unset(CMAKE_C_COMPILER CACHE)  # check_language remembers a failure, but a compiler may have been installed since
+  endif()
+  include(CheckLanguage)
+  check_language(C)
+  if(CMAKE_C_COMPILER)
+    enable_language(C)
+    set(CMAKE_C_STANDARD 99)
+    set(CMAKE_C_EXTENSIONS OFF)
+  endif()
+endif()
+
 # Makes a program of each NAME.cpp and each NAME/*.cpp in the current folder, support/ aside. In examples/, its target
-# is examples_NAME and its file is examples/NAME; the target posenc_examples builds them all. A folder with a
-# main.py and no main.cpp becomes a module for that script to load.
+# is examples_NAME and its file is examples/NAME; the target posenc_examples builds them all. A folder's *.c files are
+# compiled as C. A folder with a main.py and no main.cpp becomes a module for that script to load.
 function(posenc_add_programs)
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME kind)
   file(GLOB names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp */*.cpp)
@@ -38,6 +52,13 @@ function(posenc_add_programs)
   foreach(name IN LISTS names)
     file(GLOB sources ${name}.cpp ${name}/*.cpp)
     posenc_find_libraries(${kind}/${name} libraries missing ${sources})
+    file(GLOB c_sources ${name}/*.c)
+    list(APPEND sources ${c_sources})
+    if(c_sources AND NOT CMAKE_C_COMPILER)
+      message(STATUS "posenc: skipping ${kind}/${name}, for lack of gcc or another C compiler")
+      file(APPEND ${PROJECT_BINARY_DIR}/missing/${kind}/${name} "gcc\n")
+      set(missing gcc)
+    endif()
     if(NOT missing)
       if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${name}/main.py AND NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${name}/main.cpp)
         add_library(${kind}_${name} MODULE ${sources})
