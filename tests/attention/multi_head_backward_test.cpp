@@ -47,7 +47,7 @@ struct Training {
         x(noise({2, 1, queries, shape.d_model}, 1)),
         memory(noise({2, 1, keys, shape.d_model}, 2)),
         d_out(noise(x.shape(), 3)) {
-    for (const View<double, 2>& sum : parameters_of(sums)) load(sum, Grid(grid_of(sum).shape()));
+    sums.set_zero();
   }
 
   Grid forward() const {
@@ -119,6 +119,17 @@ TEST(MultiHeadBackward, OverwritesXAndAddsToTheParameters) {
   training.backward();
   EXPECT_TRUE(identical(training.d_x.grid(), d_x));
   EXPECT_TRUE(identical(grid_of(training.sums.value().weight), twice));
+}
+
+// As a trainer with one flat buffer passes them.
+TEST(MultiHeadBackward, EmptyGradientsMayPointAnywhere) {
+  Training training({.d_model = 4, .heads = 1, .head_dim = 4}, 3, 0);
+  Buffer<double> flat(Grid({1, 1, 1, 4}));
+  training.encoding = NoPE<double>();
+  training.to.weights = {flat.view().data(), {0, 0}};
+  training.to.query.bias = {flat.view().data(), {0}};
+  training.backward();
+  EXPECT_TRUE(identical(flat.grid(), Grid({1, 1, 1, 4})));
 }
 
 TEST(MultiHeadBackward, RefusesMisuseAndWritesNothing) {

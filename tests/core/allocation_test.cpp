@@ -131,12 +131,12 @@ TEST(Allocation, AttentionTakesMemoryLinearInLength) {
   }
 }
 
-// From 6,144 queries on, one head is cut into as many parts as it ever is.
 TEST(Allocation, TheBackwardPassTakesMemoryLinearInLength) {
   const AnyEncoding<float> t5 = T5Bias<float>({.heads = 1});
-  const std::size_t for_6144 = attention_bytes(t5, 6144, false, true);
-  EXPECT_LE(attention_bytes(t5, 8192, false, true), for_6144 * 3 / 2) << "a square would grow by 16 / 9";
-  EXPECT_LT(for_6144, 6144U * 6144U / 2) << "that is a byte for each visible pair of tokens";
+  const std::size_t for_1024 = attention_bytes(t5, 1024, false, true),
+                    for_4096 = attention_bytes(t5, 4096, false, true);
+  EXPECT_LE(for_4096, 4 * for_1024);
+  EXPECT_LT(for_4096, 4096U * 4096U / 2) << "that is a byte for each visible pair of tokens";
 }
 
 }  // namespace

@@ -16,6 +16,18 @@ namespace {
 static_assert(DifferentiableEncoding<NoPE<>> && DifferentiableEncoding<Ripple<float>>);
 static_assert(PositionalEncoding<ForwardOnly<float>> && !DifferentiableEncoding<ForwardOnly<float>>);
 
+struct StaleAdjoint : Rope<float> {
+  void encode_queries(View<float, 3>, const Tokens&) const {}
+};
+struct FreshAdjoint : StaleAdjoint {
+  void encode_queries_backward(View<float, 3>, const Tokens&) const {}
+};
+struct SwappedArguments : ForwardOnly<float> {
+  void bias_backward(double, Index, float, View<float, 2>) const {}
+};
+static_assert(DifferentiableEncoding<FreshAdjoint> && !DifferentiableEncoding<StaleAdjoint>);
+static_assert(!DifferentiableEncoding<SwappedArguments>);
+
 /// Swaps two channels, so that it does not commute with a rotation.
 struct Swap {
   using Scalar = double;
@@ -140,6 +152,8 @@ TEST(CallsBackwardMisuse, IsRefusedBeforeAnythingIsWritten) {
   POSENC_EXPECT_ERROR(encode_embeddings_backward(learned, d_x.rows(), learned.weights()), "the encoding's weights");
   POSENC_EXPECT_ERROR(encode_embeddings_backward(learned, d_weights.rows(), table), "must not overlap d_x");
   POSENC_EXPECT_ERROR(encode_embeddings_backward(LearnedGain(), d_x.rows(), one_weight), "embedding and score stages");
+  const AnyEncoding<double> beside_a_bias = Chain(LearnedGain(), Alibi<double>({.heads = 1}));
+  POSENC_EXPECT_ERROR(add_bias_backward(beside_a_bias, d_x.view(), one_weight, {}, {}), "embedding and score stages");
   POSENC_EXPECT_ERROR(encode_queries_backward(rope, d_x.view()), "encode_queries_backward", "d_q", "head_dim of 8");
   POSENC_EXPECT_ERROR(encode_keys_backward(forward_only, d_x.view()), "encode_keys_backward", "DifferentiableEncoding");
   POSENC_EXPECT_ERROR(add_bias_backward(t5, d_x.view(), {}, {}, {}), "add_bias_backward", "d_scores", "heads of 2");

@@ -46,12 +46,13 @@ class AttentionBackward {
         needed_(problem.reach(Span{0, problem.queries})),
         team_(problem.team()),
         block_queries_(std::min(round_up(divide_up(block_rows, p_.group()), strip_rows), p_.queries)),
-        parts_(std::clamp<Index>(blocks() / least_blocks, 1, divide_up(tasks_wanted, p_.kv_head_count()))),
+        parts_(std::clamp<Index>(blocks() / least_blocks, 1, divide_up(tasks_wanted, p_.kv_heads))),
+        at_once_(std::min(parts_, team_.size())),
         wave_(heads_per_wave()),
         biases_(problem, encoding.forward, needed_, scratch_),
         keys_(scratch_, team_.size(), BackwardKeys<Scalar>::size(p_, needed_)),
         bias_sums_(scratch_, team_.size(), weight_count() > 0 ? p_.group() * biases_.tabulated().size() : 0),
-        sums_(scratch_, wave_ * parts_, key_sums() + weight_count()),
+        sums_(scratch_, wave_ * slots_per_head(), key_sums() + weight_count()),
         blocks_(scratch_.take<BackwardBlock<Scalar>>(team_.size())) {
     for (Index worker = 0; worker < team_.size(); ++worker) {
       std::construct_at(blocks_ + worker, p_, p_.group() * block_queries_, needed_.size(), scratch_);
@@ -62,10 +63,18 @@ class AttentionBackward {
     biases_.fill(team_);
     for (Index first = 0; first < p_.kv_head_count(); first += wave_) {
       const Index heads = std::min(wave_, p_.kv_head_count() - first);
-      team_.run(heads * parts_,
-                [&](Index task, Index worker) { run_task(p_.kv_head(first + task / parts_), task, worker); });
-      team_.run(heads, [&](Index head, Index worker) { store_keys(p_.kv_head(first + head), head * parts_, worker); });
-      for (Index task = 0; task < heads * parts_; ++task) add_weights(task);
+      for (Index round = 0; round < divide_up(parts_, at_once_); ++round) {
+        const Span parts = Span{0, parts_}.piece(round, at_once_);
+        team_.run(heads * parts.size(), [&](Index task, Index worker) {
+          const Index head = task / parts.size(), part = parts.first + task % parts.size();
+          run_task(p_.kv_head(first + head), part, slot_of(head, part), worker);
+        });
+        team_.run(heads, [&](Index head, Index worker) {
+          join(head, parts);
+          if (parts.last == parts_) store_keys(p_.kv_head(first + head), slot_of(head, 0), worker);
+        });
+      }
+      for (Index head = 0; head < heads; ++head) add_weights(slot_of(head, 0));
     }
   }
 
@@ -76,42 +85,48 @@ class AttentionBackward {
 
   Index blocks() const { return divide_up(p_.queries, block_queries_); }
 
-  // A task's sums are d_k, d_v and d_weights, in that order.
+  // A head's first slot gathers the sums of all its parts, and the others are used again in each round.
+  Index slots_per_head() const { return std::min(parts_, at_once_ + 1); }
+  Index slot_of(Index head, Index part) const {
+    return head * slots_per_head() + (part < at_once_ ? part : 1 + part % at_once_);
+  }
+
+  // A slot's sums are d_k, d_v and d_weights, in that order.
   Index columns() const { return round_up(needed_.size(), panel); }
   Index key_sums() const { return columns() * (p_.head_dim + p_.value_dim); }
   Index weight_count() const {
     return encoding_.hooks.bias == nullptr ? 0 : encoding_.d_weights.extent(0) * encoding_.d_weights.extent(1);
   }
-  KeyGradient<Scalar> d_k(Index task) const { return {is_given(t_.gradients.k) ? sums_[task] : nullptr, p_.head_dim}; }
-  KeyGradient<Scalar> d_v(Index task) const {
-    return {is_given(t_.gradients.v) ? sums_[task] + columns() * p_.head_dim : nullptr, p_.value_dim};
+  KeyGradient<Scalar> d_k(Index slot) const { return {is_given(t_.gradients.k) ? sums_[slot] : nullptr, p_.head_dim}; }
+  KeyGradient<Scalar> d_v(Index slot) const {
+    return {is_given(t_.gradients.v) ? sums_[slot] + columns() * p_.head_dim : nullptr, p_.value_dim};
   }
-  View<Scalar, 2> d_weights(Index task) const {
+  View<Scalar, 2> d_weights(Index slot) const {
     if (weight_count() == 0) return {};
-    return {sums_[task] + key_sums(), extents_of(encoding_.d_weights)};
+    return {sums_[slot] + key_sums(), extents_of(encoding_.d_weights)};
   }
 
   // Threads wait for each other after each wave, so theirs has several tasks apiece and is not very small.
   Index heads_per_wave() const {
     if (team_.size() == 1) return 1;
     constexpr Index wave_bytes = 4 << 20;
-    const Index head_bytes = parts_ * (key_sums() + weight_count() + 1) * Index{sizeof(Scalar)};
-    return std::min(std::max(divide_up(4 * team_.size(), parts_), wave_bytes / head_bytes), p_.kv_head_count());
+    const Index head_bytes = slots_per_head() * (key_sums() + weight_count() + 1) * Index{sizeof(Scalar)};
+    return std::min(std::max(divide_up(4 * team_.size(), at_once_), wave_bytes / head_bytes), p_.kv_head_count());
   }
 
-  void run_task(KvHead head, Index index, Index worker) const {
-    std::fill_n(sums_[index], key_sums(), Scalar{0});
+  void run_task(KvHead head, Index part, Index slot, Index worker) const {
+    std::fill_n(sums_[slot], key_sums(), Scalar{0});
     const BackwardKeys<Scalar> keys(p_, encoding_.forward, t_.kv, head, needed_, keys_[worker]);
     BackwardTask<Scalar> task{
         .needed = needed_,
         .keys = keys,
         .scorer = {p_, biases_, head.batch, !keys.all_finite()},
-        .d_k = d_k(index),
-        .d_v = d_v(index),
-        .d_bias = {p_, encoding_.hooks, biases_.tabulated(), head, bias_sums_[worker], d_weights(index)},
+        .d_k = d_k(slot),
+        .d_v = d_v(slot),
+        .d_bias = {p_, encoding_.hooks, biases_.tabulated(), head, bias_sums_[worker], d_weights(slot)},
         .wants_q = is_given(t_.gradients.q)};
     BackwardBlock<Scalar>& block = blocks_[worker];
-    for (Index b = index % parts_; b < blocks(); b += parts_) {  // parts take turns, and so share a causal mask evenly
+    for (Index b = part; b < blocks(); b += parts_) {  // parts take turns, and so share a causal mask evenly
       const QueryRows rows{p_, head, Span{0, p_.queries}.piece(b, block_queries_)};
       block.start(rows, encoding_.forward, t_.q, t_.out, t_.d_out);
       block.see(task, p_.reach(rows.queries));
@@ -120,19 +135,24 @@ class AttentionBackward {
     task.d_bias.finish();
   }
 
-  void store_keys(KvHead head, Index first_task, Index worker) const {
-    for (Index part = 1; part < parts_; ++part) add_row(sums_[first_task + part], key_sums(), sums_[first_task]);
+  void join(Index head, Span parts) const {
+    for (Index part = std::max<Index>(parts.first, 1); part < parts.last; ++part) {
+      add_row(sums_[slot_of(head, part)], key_sums() + weight_count(), sums_[slot_of(head, 0)]);
+    }
+  }
+
+  void store_keys(KvHead head, Index slot, Index worker) const {
     const auto adjoint = [&](const View<Scalar, 3>& rows, Index key) {
       if (encoding_.hooks.keys == nullptr || p_.options.keys_encoded) return;
       encoding_.hooks.keys(encoding_.hooks.encoding, rows, p_.key_line.tokens(head.batch, key));
     };
     const AttentionGradients<Scalar>& to = t_.gradients;
-    if (is_given(to.k)) d_k(first_task).store(Operand<Scalar>(to.k), head, needed_, keys_[worker], adjoint);
-    if (is_given(to.v)) d_v(first_task).store(Operand<Scalar>(to.v), head, needed_, keys_[worker], [](auto&&...) {});
+    if (is_given(to.k)) d_k(slot).store(Operand<Scalar>(to.k), head, needed_, keys_[worker], adjoint);
+    if (is_given(to.v)) d_v(slot).store(Operand<Scalar>(to.v), head, needed_, keys_[worker], [](auto&&...) {});
   }
 
-  void add_weights(Index task) const {
-    const View<Scalar, 2> sums = d_weights(task);
+  void add_weights(Index slot) const {
+    const View<Scalar, 2> sums = d_weights(slot);
     for (Index i = 0; i < sums.extent(0); ++i) add_row(&sums(i, 0), sums.extent(1), &encoding_.d_weights(i, 0));
   }
 
@@ -141,11 +161,13 @@ class AttentionBackward {
   const BackwardTensors<Scalar>& t_;
   Span needed_;  // the keys that any query can reach
   Team team_;
-  Index block_queries_, parts_, wave_;
+  Index block_queries_;
+  Index parts_, at_once_;  // of one head, in all and in a round
+  Index wave_;             // heads at a time
   Scratch scratch_;
   BiasTable<Scalar> biases_;
   Slots<Scalar> keys_, bias_sums_;  // for each worker
-  Slots<Scalar> sums_;              // for each task of a wave
+  Slots<Scalar> sums_;              // for each head of a wave, slots_per_head()
   BackwardBlock<Scalar>* blocks_;
 };
 

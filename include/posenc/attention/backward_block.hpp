@@ -107,8 +107,8 @@ class BackwardBlock {
       std::fill_n(d_out, p_.value_dim, Scalar{0});
       return;
     }
-    row.shift = static_cast<Scalar>(log_sum_exp);
-    const volatile double rounded = row.shift;  // or -Ofast may cancel the two conversions
+    const volatile auto rounded = static_cast<Scalar>(log_sum_exp);  // or -Ofast may skip the rounding
+    row.shift = rounded;
     row.fine_shift = static_cast<Scalar>(log_sum_exp - rounded);
     row.mean = dot_rows(d_out, out, p_.value_dim);
   }

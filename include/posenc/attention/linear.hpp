@@ -41,6 +41,11 @@ class Linear {
     normal.fill<Scalar>(weight_, 1 / std::sqrt(static_cast<double>(inputs)));
   }
 
+  void set_zero() {
+    std::fill(weight_.begin(), weight_.end(), Scalar{0});
+    std::fill(bias_.begin(), bias_.end(), Scalar{0});
+  }
+
   Projection<Scalar> views() { return {{weight_.data(), {outputs_, inputs_}}, {bias_.data(), {bias_.size()}}}; }
   Projection<const Scalar> views() const {
     return {{weight_.data(), {outputs_, inputs_}}, {bias_.data(), {bias_.size()}}};

@@ -50,7 +50,7 @@ void project_backward(const Projection<const Scalar>& projection, const View<Sca
                       const Projection<Scalar>& gradient, const View<Scalar, 2>& d_x, const Threads& threads) {
   if (is_given(d_x)) add_product<Scalar>(d_y, false, projection.weight, d_x, threads);
   if (is_given(gradient.weight)) add_product<Scalar>(d_y, true, x, gradient.weight, threads);
-  for (Index row = 0; is_given(gradient.bias) && row < d_y.extent(0); ++row) {
+  for (Index row = 0; gradient.bias.extent(0) > 0 && row < d_y.extent(0); ++row) {
     add_row(&d_y(row, 0), d_y.extent(1), gradient.bias.data());
   }
 }

@@ -57,6 +57,11 @@ class MultiHeadAttention {
   Projection<const Scalar> value() const { return value_.views(); }
   Projection<const Scalar> output() const { return output_.views(); }
 
+  /// Every weight and bias: for a second layer of the same options that holds this one's gradients.
+  void set_zero() {
+    for (detail::Linear<Scalar>* linear : {&query_, &key_, &value_, &output_}) linear->set_zero();
+  }
+
   /// Self-attention. Like `attention`, it does not add embeddings.
   template <PositionalEncoding E, detail::TensorLike X, detail::TensorLike Out>
   POSENC_ISA_TAG void forward(const E& encoding, const X& x, Out&& out, const AttentionOptions& options = {}) const {
@@ -87,11 +92,10 @@ class MultiHeadAttention {
   }
 
   /// Of self-attention, from d_out, the gradient of `out`, and the forward call's other arguments. It runs most of that
-  /// call again, and so needs no log_sum_exp. A second layer of the same options can hold the projections' gradients.
+  /// call again, and so needs no log_sum_exp.
   template <PositionalEncoding E, detail::TensorLike X, detail::TensorLike DOut>
   POSENC_ISA_TAG void backward(const E& encoding, const X& x, const DOut& d_out,
-                               const MultiHeadGradients<Scalar>& gradients,
-                               const AttentionOptions& options = {}) const {
+                               const MultiHeadGradients<Scalar>& gradients, const AttentionOptions& options) const {
     const Operand input(detail::input_view<3>(x));
     run_backward(encoding, input, input, Operand(detail::input_view<3>(d_out)), gradients, options);
   }
@@ -99,8 +103,7 @@ class MultiHeadAttention {
   /// Of cross-attention.
   template <PositionalEncoding E, detail::TensorLike X, detail::TensorLike Memory, detail::TensorLike DOut>
   POSENC_ISA_TAG void backward(const E& encoding, const X& x, const Memory& memory, const DOut& d_out,
-                               const MultiHeadGradients<Scalar>& gradients,
-                               const AttentionOptions& options = {}) const {
+                               const MultiHeadGradients<Scalar>& gradients, const AttentionOptions& options) const {
     run_backward(encoding, Operand(detail::input_view<3>(x)), Operand(detail::input_view<3>(memory)),
                  Operand(detail::input_view<3>(d_out)), gradients, options);
   }

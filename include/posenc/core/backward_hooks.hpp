@@ -19,6 +19,7 @@ struct BackwardHooks {
   typename Hooks<Scalar>::Encode queries = nullptr, keys = nullptr;
   void (*bias)(const void* encoding, Index head, double query, const Tokens& keys, Index count, const Scalar* d_scores,
                View<Scalar, 2> d_weights) = nullptr;
+  Stages learned = Stages::none;  // those that may use weights
 };
 
 /// An encoding in one backward call, with the gradient of its weights.
@@ -35,8 +36,8 @@ struct Backward {
     if (!wants_weights()) return;
     check(extents_of(d_weights) == extents_of(weights), "{} must have the shape {} of the encoding's weights, got {}",
           name, extents_of(weights), extents_of(d_weights));
-    check(has(forward.stages(), Stages::embedding | Stages::score),
-          "only weights of the embedding and score stages have a gradient, got {} for an encoding with neither", name);
+    check(has(hooks.learned, Stages::embedding | Stages::score),
+          "only weights of the embedding and score stages have a gradient, got {} for weights of neither", name);
     check_writable(check, name, Region(d_weights));
     check_apart(check, name, Region(d_weights), "the encoding's weights", Region(weights));
   }
@@ -44,10 +45,10 @@ struct Backward {
 
 inline namespace POSENC_ISA {
 
-/// For those of E's members that are `wanted`.
+/// For those of E's members that are `wanted`, of which `learned` may use weights.
 template <class E, class Scalar = typename E::Scalar>
-BackwardHooks<Scalar> backward_hooks_of_members(const E& encoding, [[maybe_unused]] Stages wanted) {
-  BackwardHooks<Scalar> hooks{.encoding = &encoding};
+BackwardHooks<Scalar> backward_hooks_of_members(const E& encoding, [[maybe_unused]] Stages wanted, Stages learned) {
+  BackwardHooks<Scalar> hooks{.encoding = &encoding, .learned = learned};
   if constexpr (has(E::stages, Stages::embedding)) {
     const auto hook = [](const void* e, Rows<E> d_x, const Tokens& t, View<Scalar, 2> d_weights) {
       static_cast<const E*>(e)->encode_embeddings_backward(d_x, t, d_weights);
@@ -74,7 +75,7 @@ BackwardHooks<Scalar> backward_hooks_of_members(const E& encoding, [[maybe_unuse
         static_cast<const E*>(e)->bias_backward(head, keys.position(key) - query, d_scores[key], d_weights);
       }
     };
-    if (has(wanted, Stages::score)) hooks.bias = hook;
+    if (has(learned, Stages::score)) hooks.bias = hook;
   }
   return hooks;
 }
@@ -85,7 +86,7 @@ BackwardHooks<typename E::Scalar> backward_hooks_of([[maybe_unused]] const Check
   if constexpr (std::is_base_of_v<MakesOwnHooks, E>) {
     return MakesOwnHooks::backward_hooks(check, encoding);
   } else {
-    return backward_hooks_of_members(encoding, E::stages);
+    return backward_hooks_of_members(encoding, E::stages, ShowsWeights<E> ? E::stages : Stages::none);
   }
 }
 
@@ -94,7 +95,8 @@ Backward<Scalar> backward_of(const Check& check, const E& encoding, const View<S
   static_assert(DifferentiableEncoding<E>,
                 "this encoding has no backward pass: give each of its stages a *_backward member, and its weights() a "
                 "const overload (see posenc/core/differentiable.hpp)");
-  Backward<Scalar> backward{hooks_of(encoding), {}, {}, d_weights};
+  Backward<Scalar> backward{hooks_of(encoding), {}, {}, {}};
+  if (d_weights.extent(0) > 0 || d_weights.extent(1) > 0) backward.d_weights = d_weights;
   if constexpr (DifferentiableEncoding<E>) backward.hooks = backward_hooks_of(check, encoding);
   if constexpr (ShowsWeights<E>) {
     if (backward.wants_weights()) backward.weights = encoding.weights();

@@ -67,17 +67,23 @@ struct Held final : HeldEncoding<Scalar> {
     }
   }
 
-  View<Scalar, 2> weights() override { return weights_as<Scalar>(); }
-  View<const Scalar, 2> const_weights() override { return weights_as<const Scalar>(); }
+  View<Scalar, 2> weights() override { return weights_as<Scalar>(encoding); }
+  View<const Scalar, 2> const_weights() override {
+    if constexpr (ShowsWeights<E>) {
+      return weights_as<const Scalar>(std::as_const(encoding));
+    } else {
+      return weights_as<const Scalar>(encoding);
+    }
+  }
 
-  template <class T>
-  View<T, 2> weights_as() {
-    if constexpr (requires { encoding.weights(); }) {
-      using Weights = decltype(encoding.weights());
+  template <class T, class Owner>
+  static View<T, 2> weights_as([[maybe_unused]] Owner& owner) {
+    if constexpr (requires { owner.weights(); }) {
+      using Weights = decltype(owner.weights());
       static_assert(is_view<Weights> || Borrowed<Weights>, "weights() must return a View, not a copy of a tensor");
       static_assert(std::is_convertible_v<Weights, View<const Scalar, 2>>, "weights() must be a matrix of Scalar");
       if constexpr (std::is_convertible_v<Weights, View<T, 2>>) {
-        return encoding.weights();
+        return owner.weights();
       } else {
         Check("AnyEncoding::weights").fail("the weights must be writable, got const ones; use a const AnyEncoding");
       }

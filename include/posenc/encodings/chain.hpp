@@ -130,9 +130,9 @@ class Chain : detail::MakesOwnHooks {
   }
 
   detail::BackwardHooks<Scalar> backward_hooks(const detail::Check& check) const {
-    // Either link may refuse, and must do so here, before anything is written.
-    for (const AnyEncoding<Scalar>* link : {&first_, &second_}) detail::MakesOwnHooks::backward_hooks(check, *link);
-    return detail::backward_hooks_of_members(*this, stages_of(first_) | stages_of(second_));
+    const Stages learned = detail::MakesOwnHooks::backward_hooks(check, first_).learned |
+                           detail::MakesOwnHooks::backward_hooks(check, second_).learned;
+    return detail::backward_hooks_of_members(*this, stages_of(first_) | stages_of(second_), learned);
   }
 
   AnyEncoding<Scalar> first_, second_;
