@@ -21,6 +21,7 @@ struct ModelOptions {
   Index heads = 3;  ///< attention is quickest where d_model / heads is a multiple of 8
   Index d_ff = 96;
   std::uint32_t seed = 0;
+  double embedding_deviation = 1;  ///< at the start, of the tokens' table and of a learnable encoding's
 };
 
 /// A decoder's encoding by name, with its table seeded. `max_length` is that of the learnable table.
@@ -32,7 +33,7 @@ inline posenc::AnyEncoding<float> initial_encoding(const std::string& type, cons
                                                                .max_length = max_length,
                                                                .bidirectional = false});
   // A table that is added to the tokens starts as large as they do. One that is added to the scores starts near 0.
-  const double deviation = has(stages_of(encoding), posenc::Stages::embedding) ? 1 : 0.02;
+  const double deviation = has(stages_of(encoding), posenc::Stages::embedding) ? options.embedding_deviation : 0.02;
   const posenc::View<float, 2> table = encoding.weights();
   Random random(options.seed, 1);
   for (float& value : std::span(table.data(), static_cast<std::size_t>(table.extent(0) * table.extent(1)))) {
@@ -118,7 +119,9 @@ class Model {
         head(options.d_model, options.vocabulary, random),
         options_(options),
         encoding_(posenc::NoPE<float>()) {
-    for (float& value : embedding.value.reshaped<Eigen::RowMajor>()) value = static_cast<float>(random.normal());
+    for (float& value : embedding.value.reshaped<Eigen::RowMajor>()) {
+      value = static_cast<float>(options.embedding_deviation * random.normal());
+    }
     for (Index layer = 0; layer < options.layers; ++layer) blocks.emplace_back(options.d_model, options.d_ff, random);
     set_encoding(std::move(encoding));
   }

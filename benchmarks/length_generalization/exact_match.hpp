@@ -1,0 +1,45 @@
+// Scores a model on what it writes itself, token by token.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "benchmarks/support/training/generator.hpp"
+#include "sampler.hpp"
+
+namespace length_study {
+
+/// The most tokens that a model may write. A scratchpad may stray, and be a quarter longer than the right one.
+inline Index longest_reply(const Example& example) {
+  return std::ssize(example.reply()) + std::ssize(example.scratchpad) / 4;
+}
+
+/// The most positions that scoring an example takes.
+inline Index positions_needed(const Example& example) {
+  return std::ssize(example.question()) + longest_reply(example);
+}
+
+/// The share of right answers under greedy decoding. The examples have one task, format and length.
+inline double exact_match(const training::Model& model, std::span<const Example> examples) {
+  training::Generator generator(model, std::ssize(examples), positions_needed(examples.front()));
+  std::string questions;
+  for (const Example& example : examples) questions += example.question();
+  const std::vector<Token> prompts = tokens_of(questions);
+
+  std::vector<std::string> replies(examples.size());
+  const auto ended = [](const std::string& reply) { return reply.ends_with(end_mark); };
+  std::span<const Token> next = prompts;
+  for (Index left = longest_reply(examples.front()); left > 0 && !std::ranges::all_of(replies, ended); --left) {
+    next = generator.feed(next);
+    for (std::size_t i = 0; i < replies.size(); ++i) {
+      if (!ended(replies[i])) replies[i] += character_of(next[i]);
+    }
+  }
+  double right = 0;
+  for (std::size_t i = 0; i < replies.size(); ++i) right += examples[i].accepts(replies[i]) ? 1 : 0;
+  return right / static_cast<double>(examples.size());
+}
+
+}  // namespace length_study

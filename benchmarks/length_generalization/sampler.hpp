@@ -1,0 +1,114 @@
+// Sampler: random examples of one task, and their tokens.
+#pragma once
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "benchmarks/support/training/batch.hpp"
+#include "benchmarks/support/training/random.hpp"
+#include "tasks.hpp"
+
+namespace length_study {
+
+using training::Index;
+using training::Random;
+using training::Token;
+
+/// The printable characters of ASCII.
+inline constexpr Index vocabulary = 96;
+inline Token token_of(char character) { return character - ' '; }
+inline char character_of(Token token) { return static_cast<char>(token + ' '); }
+
+inline std::vector<Token> tokens_of(std::string_view text) {
+  std::vector<Token> tokens(text.size());
+  std::ranges::transform(text, tokens.begin(), token_of);
+  return tokens;
+}
+
+/// The loss is on the reply alone.
+inline void add_example(training::Batch& batch, const Example& example) {
+  const std::string question = example.question();
+  batch.add(tokens_of(question + example.reply()), std::ssize(question));
+}
+
+class Sampler {
+ public:
+  Sampler(std::string task, const Format& format, const Random& random)
+      : task_(std::move(task)), format_(format), random_(random) {
+    if (format.any() && task_ != "addition" && task_ != "summation" && task_ != "parity") {
+      throw std::invalid_argument("a scratchpad needs addition, summation or parity, got " + task_);
+    }
+  }
+
+  Example example(Index length) {
+    if (task_ == "copy") return copy(draw(symbols, length));
+    if (task_ == "repeat") return copy(std::string(static_cast<std::size_t>(length), draw(symbols, 1).front()));
+    if (task_ == "reverse") return reverse(draw(symbols, length));
+    if (task_ == "sort") return sort(draw(sorted_symbols, length));
+    if (task_ == "summation") return modular_sum(draw(digits.substr(1), length), 10, format_);
+    if (task_ == "parity") return modular_sum(draw("01", length), 2, format_);
+    if (task_ == "addition") return random_addition(length);
+    if (task_ == "polynomial") return random_polynomial(length);
+    if (task_ == "lego") return random_lego(length);
+    throw std::invalid_argument("there is no task '" + task_ + "'");
+  }
+
+  /// Fresh examples, with lengths drawn evenly from 1 to `longest`.
+  void fill(training::Batch& batch, Index examples, Index longest) {
+    lengths_.resize(static_cast<std::size_t>(examples));
+    for (Index& length : lengths_) length = random_.between(1, longest);
+    std::ranges::sort(lengths_);
+    batch.clear();
+    for (const Index length : lengths_) add_example(batch, example(length));
+  }
+
+ private:
+  static constexpr std::string_view digits = "0123456789", symbols = "abcdefghijklmnop",
+                                    variables = "abcdefghijklmnopqrstuvwxyz",
+                                    sorted_symbols = "ABCDEFGHIJKLMNOPQRSTUVWXYabcdefghijklmnopqrstuvwxy";
+
+  template <class Whole>
+  Whole between(Whole least, Whole most) {
+    return static_cast<Whole>(random_.between(static_cast<Index>(least), static_cast<Index>(most)));
+  }
+
+  std::string draw(std::string_view choices, Index count) {
+    std::string drawn(static_cast<std::size_t>(count), ' ');
+    for (char& each : drawn) each = choices[between<std::size_t>(0, choices.size() - 1)];
+    return drawn;
+  }
+
+  // Each draw has its own statement, since the order of a call's arguments is the compiler's choice.
+  Example random_addition(Index length) {
+    const std::string first = draw(digits, length);
+    return addition(first, draw(digits, length), format_);
+  }
+
+  Example random_polynomial(Index length) {
+    std::vector<Term> terms(static_cast<std::size_t>(length));
+    for (Term& term : terms) term = {.coefficient = between(-3, 3), .degree = between(0, 3)};
+    return polynomial(between(-2, 2), terms);
+  }
+
+  Example random_lego(Index length) {
+    const auto count = static_cast<std::size_t>(length);
+    if (count > variables.size()) {
+      throw std::invalid_argument("lego's length must be at most 26, got " + std::to_string(length));
+    }
+    std::string names(variables);
+    for (std::size_t i = 0; i < count; ++i) std::swap(names[i], names[between(i, names.size() - 1)]);
+    const std::string signs = draw("+-", length);
+    return lego(names.substr(0, count), signs, between(count / 2, count - 1));
+  }
+
+  std::string task_;
+  Format format_;
+  Random random_;
+  std::vector<Index> lengths_;
+};
+
+}  // namespace length_study
