@@ -1,6 +1,6 @@
 // Several sequences in one call, left-padded or packed, give what each gives alone. The encoding is a learned table
 // because it shows wrong positions: RoPE would hide a shift of a whole sequence.
-#include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <limits>
@@ -27,18 +27,19 @@ Rows run_model(Rows x, posenc::Index rows, const posenc::Positions& positions, p
   return out;
 }
 
-/// The largest difference between a sequence's output in the batch and alone.
+/// Between the sequences' outputs in the batch and alone, relative to their size.
 float difference(const example::Arrangement& batch, const posenc::Positions& positions,
                  posenc::View<const bool, 4> mask) {
   const Rows x = Rows::Random(batch.rows * batch.tokens, d_model);  // the padding too: it may hold anything
   const Rows together = run_model(x, batch.rows, positions, mask);
-  float largest = 0;
+  float error = 0, size = 0;
   for (const auto [row, first, length] : batch.slots) {
     const posenc::Index start = row * batch.tokens + first;
     const Rows alone = run_model(x.middleRows(start, length), 1, {}, {});
-    largest = std::max(largest, (together.middleRows(start, length) - alone).cwiseAbs().maxCoeff());
+    error += (together.middleRows(start, length) - alone).squaredNorm();
+    size += alone.squaredNorm();
   }
-  return largest;
+  return std::sqrt(error / size);
 }
 
 bool check(const char* name, const example::Arrangement& batch) {
