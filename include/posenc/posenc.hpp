@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/attention_statistics.hpp"
+#include "analysis/diagnose_rope.hpp"
 #include "attention/backward.hpp"
 #include "attention/fused.hpp"
 #include "attention/kv_cache.hpp"
@@ -17,6 +18,7 @@
 #include "encodings/make_encoding.hpp"
 #include "encodings/nope.hpp"
 #include "encodings/query_scale.hpp"
+#include "encodings/reorder_pairs.hpp"
 #include "encodings/rope.hpp"
 #include "encodings/sinusoidal.hpp"
 #include "encodings/t5_bias.hpp"

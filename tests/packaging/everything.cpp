@@ -84,6 +84,13 @@ const posenc::Rope<float>* rope_in(const posenc::AnyEncoding<float>& encoding) {
   return encoding.get_if<posenc::Rope<float>>();
 }
 
+bool matches_after_reordering(const posenc::Rope<double>& rope, void (*kernel)(float*, posenc::Index),
+                              Tensor<Eigen::half, 2>& weight, const Tensor<float, 1>& bias, Tensor<float, 1>& out) {
+  posenc::reorder_pairs(weight, {});
+  posenc::reorder_pairs(bias, out, {});
+  return posenc::diagnose_rope(rope, kernel).matches;
+}
+
 double scales_in_both_scalars(const char* path, const char* text) {
   return posenc::hf::Config::load(path).layer<float>(0).scale + posenc::hf::Config::parse(text).layer<double>(0).scale;
 }
