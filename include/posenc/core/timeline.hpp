@@ -92,7 +92,7 @@ class Timeline {
       check(inside, "{} must be below the context length {}, got {}; use at_length(n) for a longer context", name_,
             limits.max_length, seen.most);
     } else {
-      check(inside && seen.least >= 0, "{} must be at least 0 and below the table's max_length {}, got {}", name_,
+      check(inside && seen.least >= 0, "{} must be at least 0 and below the encoding's max_length {}, got {}", name_,
             limits.max_length, seen.least < 0 ? seen.least : seen.most);
     }
   }
