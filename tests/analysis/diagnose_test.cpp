@@ -117,6 +117,8 @@ TEST(Diagnose, TellsThetaFromAScaling) {
   planted = llama3.kernel;
   planted.original_length = 8190;
   expect_faults(llama3.with(planted), {"scaling"});
+  planted.theta = 501000;
+  expect_faults(llama3.with(planted), {"theta", "scaling"}, {"has 501000,"});
 }
 
 TEST(Diagnose, FindsOffsetsOfAnySize) {
@@ -125,6 +127,7 @@ TEST(Diagnose, FindsOffsetsOfAnySize) {
     expect_faults(plain.with({.shift = 1.0 * shift}), {"offset"}, value);
     expect_faults(plain.with({.shift = 1.0 * shift, .angles = Format::single}), {"offset", "precision"}, value);
   }
+  expect_faults(plain.with({.shift = -1234, .positions = Format::bfloat}), {"offset", "precision"});
   expect_faults(plain.with({.shift = 0.5}), {"offset"}, {"for position 0.5,"});
 }
 
@@ -221,6 +224,19 @@ TEST(Diagnose, StaysWithinTheLength) {
   EXPECT_EQ(least, 0);
 }
 
+TEST(Diagnose, FindsTheEndOfATable) {
+  for (const Model* model : {&plain, &llama3}) {
+    const Rope<float> rope(model->rope);
+    const PlantedKernel right(model->kernel);
+    for (const Index rows : {128, 2048, 3000, 32768}) {
+      const Words value = {"from position " + std::to_string(rows) + ","};
+      expect_faults(diagnose_rope(rope, [&](float* x, Index at) { right(x, at % rows); }), {"range"}, value);
+      expect_faults(diagnose_rope(rope, [&](float* x, Index at) { right(x, std::min(at, rows - 1)); }), {"range"},
+                    value);
+    }
+  }
+}
+
 TEST(Diagnose, ExplainsKernelsThatAreNoRotation) {
   const PlantedKernel right({.width = 8});
   const auto expect = [](const char* fault, const char* value, const AnyKernel& kernel) {
@@ -243,8 +259,6 @@ TEST(Diagnose, ExplainsKernelsThatAreNoRotation) {
   expect("memory", "head[8]", then([](float* x) { x[8] = 0; }));
   expect("memory", "head[-1]", then([](float* x) { x[-1] = 0; }));
   expect("memory", "head[8]", PlantedKernel({.width = 16}));
-  expect("range", "from position 3000,", [&](float* x, Index position) { right(x, position % 3000); });
-  expect("range", "from position 512,", [&](float* x, Index position) { right(x, std::min<Index>(position, 511)); });
 
   std::minstd_rand random;
   expect("state", "later", [&](float* x, Index) { x[0] = static_cast<float>(random() % 1000); });

@@ -7,6 +7,7 @@
 #include <bit>
 #include <cmath>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "record.hpp"
@@ -44,9 +45,20 @@ inline double scatter_about(double frequency, const std::vector<Sample>& samples
   return scatter;
 }
 
+/// The largest scatter of any pair at the early positions: how coarsely the kernel rounds its angles from the start.
+inline double early_scatter(const std::vector<Sample>& samples) {
+  const std::size_t end = std::min(to_size(early_positions), samples.size() - 1);
+  double scatter = 0;
+  for (std::size_t pair = 0; pair < samples[0].angles.size(); ++pair) {
+    const Numbers angles = unwrapped_angles(samples, pair);
+    scatter = std::max(scatter, scatter_about(angles[end] / static_cast<double>(end), samples, angles, end));
+  }
+  return scatter;
+}
+
 /// Of the lines from position 0 to each power of two, takes the one that fixes the frequency best. That is the longest
 /// for a good kernel, and ends at 256 for one that holds positions in bfloat16.
-inline Motion motion_of(const Record& record, std::size_t pair) {
+inline Motion motion_of(const Record& record, std::size_t pair, double usual_scatter) {
   const std::vector<Sample>& samples = record.samples;
   const Numbers angles = unwrapped_angles(samples, pair);
   const double noise = std::max(1e-6, 2 * record.rounding);
@@ -60,8 +72,10 @@ inline Motion motion_of(const Record& record, std::size_t pair) {
     const double error = (4 * scatter + noise) / static_cast<double>(reach);
     const double change = std::abs(frequency - motion.frequency);
     const bool contradicts = change > error + motion.frequency_error;
-    if (scatter > 1 || (contradicts && change > std::abs(frequency) / 32)) break;
-    if (contradicts) motion = {.phase = motion.phase};  // rounding can make a short stretch straight by chance
+    // Rounding can make a short stretch straight by chance. Any other break in the line is the kernel's own.
+    const bool by_chance = scatter < 4 * usual_scatter && change < std::abs(frequency) / 32;
+    if (scatter > 1 || (contradicts && !by_chance)) break;
+    if (contradicts) motion = {.phase = motion.phase};
     motion.phase_error = std::min(motion.phase_error, 2 * scatter + noise);
     if (error < motion.frequency_error) motion = {motion.phase, motion.phase_error, frequency, error};
   }
@@ -86,9 +100,29 @@ inline void resolve_aliases(std::vector<Motion>& motions, const Numbers& expecte
   }
 }
 
+/// The most early positions in a row that get the same angles, as they do once a large shift is rounded to 16 bits.
+inline double longest_stall(const std::vector<Sample>& samples) {
+  double longest = 1, stall = 1;
+  for (std::size_t index = 1; index < samples.size() && samples[index].position <= early_positions; ++index) {
+    if (samples[index].angles == samples[index - 1].angles) {
+      ++stall;
+    } else {
+      longest = std::max(longest, std::exchange(stall, 1));
+    }
+  }
+  return longest;
+}
+
 inline std::vector<Motion> motions_of(const Record& record, const Expectation& expected) {
+  const double usual_scatter = early_scatter(record.samples);
   std::vector<Motion> motions;
-  for (std::size_t pair = 0; pair < record.samples[0].angles.size(); ++pair) motions.push_back(motion_of(record, pair));
+  for (std::size_t pair = 0; pair < record.samples[0].angles.size(); ++pair)
+    motions.push_back(motion_of(record, pair, usual_scatter));
+  const double stall = longest_stall(record.samples);
+  for (std::size_t pair = 0; stall > 1 && pair < std::min(motions.size(), expected.frequencies.size()); ++pair) {
+    // A fast pair that moves in leaps would pass for a slow one.
+    if (std::abs(expected.frequencies[pair]) * stall > 2) motions[pair] = {.phase = motions[pair].phase};
+  }
   resolve_aliases(motions, expected.frequencies);
   return motions;
 }

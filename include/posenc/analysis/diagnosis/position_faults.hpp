@@ -71,7 +71,7 @@ class Drift {
     if (rounding) {
       const Index end = leap ? leap->position / 2 : record_.samples.back().position;
       report.add("precision",
-                 format("the angles drift from position {}, {}; up to position {} they are off by {} radians",
+                 format("the angles drift from position {}, {}; up to position {} the largest error seen is {} radians",
                         drift->position, values_text(*drift), end, number(largest_error(end), 2)));
     }
     if (leap) {

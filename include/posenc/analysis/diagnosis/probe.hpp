@@ -59,7 +59,10 @@ inline std::vector<Index> positions_to_probe(Index last) {
   for (Index position = 0; position < early_positions; ++position) add(position);
   for (Index octave = early_positions; octave < last; octave *= 2) {
     add(octave);
-    for (Index step = 0; step < 16; ++step) add(octave + step * (octave / 16) + 1);
+    add(octave + 1);
+    for (Index step = octave / 16, start = octave + step; start < 2 * octave; start += step) {
+      add((start + static_cast<Index>(hash_with(0, to_size(start)) % to_size(step))) | 1);
+    }
   }
   positions.push_back(last);
   return positions;

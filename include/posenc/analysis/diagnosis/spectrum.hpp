@@ -13,9 +13,11 @@ namespace posenc::detail::diagnosis {
 /// How far float may move a frequency, relatively. Some kernels multiply once for each pair, and the errors add up.
 inline constexpr double float_slack = 0x1p-17;
 
-/// A frequency that half or bfloat16 holds exactly may have been rounded to it, once or twice.
-inline double slack_of(const Motion& motion) {
+/// A frequency that half or bfloat16 holds exactly may have been rounded to it, once or twice. Not so the first,
+/// if it is a power of two: it is 1 / factor.
+inline double slack_of(const Motion& motion, bool first) {
   const double size = std::abs(motion.frequency), measured = motion.frequency_error + float_slack * size;
+  if (first && size > 0 && std::abs(size - std::exp2(std::round(std::log2(size)))) <= measured) return measured;
   const double octave = size == 0 ? 0x1p-100 : std::ldexp(1.0, std::ilogb(size));
   double rounded = 0;
   for (const double spacing : {octave * 0x1p-7, std::max(octave * 0x1p-10, 0x1p-24)}) {
@@ -35,7 +37,7 @@ class Spectrum {
   explicit Spectrum(const std::vector<Motion>& motions) {
     for (const Motion& motion : motions) {
       sizes_.push_back(std::abs(motion.frequency));
-      slacks_.push_back(slack_of(motion));
+      slacks_.push_back(slack_of(motion, slacks_.empty()));
     }
   }
 
