@@ -13,7 +13,7 @@ from study import ENCODINGS, EXTENSION, REACH, SCALINGS, Variant, extensions
 
 from benchmarks.support.console import print_markdown
 
-ENCODING_COLOURS = dict(zip(ENCODINGS, ("#000000", "#E69F00", "#CC79A7", "#0072B2", "#009E73", "#D55E00"), strict=True))
+ENCODING_COLOURS = dict(zip(ENCODINGS, ("#000000", "#E69F00", "#56B4E9", "#D55E00", "#009E73", "#CC79A7"), strict=True))
 SCALING_COLOURS = dict(zip(SCALINGS, ("#000000", "#E69F00", "#0072B2", "#009E73"), strict=True))
 
 
