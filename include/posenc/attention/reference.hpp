@@ -21,8 +21,9 @@ inline namespace POSENC_ISA {
 
 template <class Scalar, class Real = double>
 class ReferenceAttention {
+  // Eigen ignores the high bits of the options. They give each packet width its own copy of every expression below.
   template <class T, int Rank>
-  using Tensor = Eigen::Tensor<T, Rank, Eigen::RowMajor | Eigen::DontAlign>;
+  using Tensor = Eigen::Tensor<T, Rank, Eigen::RowMajor | Eigen::DontAlign | int{Pack<Real>::size << 16}>;
   using Matrix = Tensor<Real, 2>;
 
  public:
@@ -53,7 +54,7 @@ class ReferenceAttention {
           const Real sum = Tensor<Real, 0>(weights.sum())();
           weights = visible.select(weights / sum, weights);
           for (Index key = 0; key < p_.keys; ++key) {
-            if (visible(key)) result += v.chip(key, 0) * weights(key);
+            if (visible(key)) result += v.template chip<0>(key) * weights(key);
           }
           log_sum_exp = most + std::log(sum);
         }
