@@ -2,92 +2,14 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <posenc/posenc.hpp>
 #include <unsupported/Eigen/CXX11/ThreadPool>
 
-#include "support/attend.hpp"
+#include "backward_pass.hpp"
 #include "support/expect_error.hpp"
-#include "support/finite_difference.hpp"
-#include "trials.hpp"
 
 namespace posenc::test {
 namespace {
-
-/// Of q, k, v and the encoding's weights.
-using Gradients = std::array<Grid, 4>;
-
-Grid d_out_for(const oracle::Problem& p) {
-  return rounded_to<Eigen::half>(noise({p.q.extent(0), p.q.extent(1), p.q.extent(2), p.v.extent(3)}, 3));
-}
-
-/// A forward call that has run, and room for its gradients.
-template <class Scalar, class Kv = Scalar>
-struct Pass : Staged<Scalar, Kv> {
-  const AnyEncoding<Scalar>& encoding;
-  Buffer<Scalar> d_out, d_q, d_k, d_v, d_weights;
-  AttentionGradients<Scalar> to = {d_q.view(), d_k.view(), d_v.view(), d_weights.matrix()};
-
-  Pass(const AnyEncoding<Scalar>& given, const oracle::Problem& p, const Route& route = {})
-      : Staged<Scalar, Kv>(p, route),
-        encoding(given),
-        d_out(d_out_for(p), route.memory),
-        d_q(p.q.shape(), route.memory),
-        d_k(p.k.shape(), route.memory),
-        d_v(p.v.shape(), route.memory),
-        d_weights(Grid(grid_of(given.weights()).shape()), route.memory) {
-    attention(encoding, this->q.view(), this->k.view(), this->v.view(), this->out.view(), this->options);
-  }
-
-  Gradients backward() {
-    attention_backward(encoding, this->q.view(), this->k.view(), this->v.view(), this->out.view(), d_out.view(), to,
-                       this->options);
-    return written();
-  }
-
-  Gradients written() const { return {d_q.grid(), d_k.grid(), d_v.grid(), d_weights.grid()}; }
-};
-
-void expect_finite_differences(const Gradients& gradients, const Subject<double>& subject, const oracle::Problem& p) {
-  const auto out = [](const oracle::Formula& formula, const oracle::Problem& problem) {
-    return oracle::attention(formula, problem, 0).exact.out;
-  };
-  std::size_t index = 0;
-  for (Grid oracle::Problem::*input : {&oracle::Problem::q, &oracle::Problem::k, &oracle::Problem::v}) {
-    const auto f = [&](const Grid& moved) {
-      oracle::Problem problem = p;
-      problem.*input = moved;
-      return out(subject.formula, problem);
-    };
-    EXPECT_TRUE(is_gradient(gradients[index], f, p.*input, d_out_for(p))) << " of "
-                                                                          << "qkv"[index];
-    ++index;
-  }
-  if (subject.table.empty()) return;
-  const auto f = [&](const Grid& table) { return out(subject.formula_with(table), p); };
-  EXPECT_TRUE(is_gradient(gradients[3], f, subject.table, d_out_for(p))) << " of the weights";
-}
-
-/// Each cell is a sum of terms whose weights are off by at most the oracle's bound on the log-sum-exp. The terms are
-/// about as large as the largest result, or, where they cancel, as d_out . v.
-void expect_within_rounding(const Gradients& actual, const Gradients& exact, const oracle::Formula& formula,
-                            const oracle::Problem& p) {
-  const auto largest = [](const Grid& grid) {
-    double most = 0;
-    for (const double cell : grid.cells()) most = std::max(most, std::abs(cell));
-    return most;
-  };
-  const double relative = largest(oracle::attention(formula, p, epsilon<float>).tolerance.log_sum_exp);
-  for (std::size_t i = 0; i < exact.size(); ++i) {
-    const double size = largest(exact[i]) + 4 * std::sqrt(static_cast<double>(p.v.extent(3)));
-    EXPECT_TRUE(near(actual[i], exact[i], 2 * relative * size)) << " in gradient " << i;
-  }
-}
-
-void expect_identical(const Gradients& actual, const Gradients& expected) {
-  for (std::size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(identical(actual[i], expected[i])) << "gradient " << i;
-}
 
 class RandomBackward : public testing::TestWithParam<Regime> {};
 

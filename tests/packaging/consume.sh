@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # consume.sh WAY: builds and runs a program of consumer/ the way that a user would. CMake sets CXX and EIGEN_INCLUDE.
+# Eigen3_DIR, if set, is the Eigen that find_package must accept.
 # Each way compiles one: hf.cpp, or main.cpp where nlohmann/json is hidden.
 set -euo pipefail
 way=$1
@@ -10,11 +11,15 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 unset CMAKE_BUILD_TYPE
 
+# found_given_eigen BUILD_FOLDER: CMake goes on to the system's Eigen if the given one refuses the request.
+found_given_eigen() { [[ -z ${Eigen3_DIR:-} || $(sed -n 's/^Eigen3_DIR:PATH=//p' "$1/CMakeCache.txt") -ef $Eigen3_DIR ]]; }
+
 # Installs with nothing but Eigen to be found and without building, then moves the install to moved/.
 install_and_move() {
   cmake -S "$source_dir" -B library -DCMAKE_INSTALL_PREFIX="$work/installed" \
     -DCMAKE_DISABLE_FIND_PACKAGE_{GTest,benchmark,nlohmann_json,CLI11}=ON | tee configure.log
   grep -q "skipping tests, for lack of .*libgtest-dev" configure.log
+  found_given_eigen library
   cmake --install library > /dev/null
   mv installed moved
   rm -r library
@@ -57,6 +62,7 @@ case $way in
   find_package)
     install_and_move
     with_cmake hf "$work/moved"
+    found_given_eigen build
     configure "$work/moved" -DCOMPONENTS=hf -DOWN_JSON=ON
     ;;
   find_package_without_json)
