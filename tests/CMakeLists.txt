@@ -2,28 +2,37 @@
 # operator new, so it gets an executable of its own, <folder>_allocation_tests.
 file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cpp)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
-list(FILTER support_sources EXCLUDE REGEX "_test\\.cpp$")
+list(FILTER support_sources EXCLUDE REGEX "(_test|/kernels)\\.cpp$")
+file(GLOB own_builds CONFIGURE_DEPENDS */CMakeLists.txt)
+
+set(POSENC_SKIP_TESTS "" CACHE STRING "The folders of tests/ that are neither built nor run")
+foreach(folder IN LISTS POSENC_SKIP_TESTS)
+  list(FILTER test_sources EXCLUDE REGEX "/${folder}/[^/]+$")
+  list(FILTER own_builds EXCLUDE REGEX "/${folder}/[^/]+$")
+endforeach()
 
 posenc_find_libraries(tests libraries missing ${test_sources} ${support_sources})
 if(missing)
   return()
 endif()
 
-# Quicker to compile than -O3, at which the examples and benchmarks check their answers.
+# The kernels are optimised once, for all folders. The tests themselves take longer to optimise than to run.
+add_library(posenc_kernels STATIC support/kernels.cpp)
+target_include_directories(posenc_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(posenc_kernels PUBLIC posenc_program)
 if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
-  add_compile_options($<$<CONFIG:Release>:-O2>)
+  target_compile_options(posenc_kernels PRIVATE $<$<CONFIG:Release>:-O2>)
+  add_compile_options($<$<CONFIG:Release>:-O1>)
 endif()
 
-# Owns the precompiled header, which needs a source file even when support/ holds only headers.
-file(CONFIGURE OUTPUT empty.cpp CONTENT "")
-add_library(posenc_test_support STATIC ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp ${support_sources})
-target_include_directories(posenc_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(posenc_test_support PUBLIC posenc_program ${libraries})
-target_precompile_headers(posenc_test_support PRIVATE <gtest/gtest.h> <posenc/posenc.hpp>)
-
-# Most of a test file's compile time goes to the kernels, so a folder's files are compiled together and share them.
-# Names at namespace scope, anonymous ones too, must therefore be unique within a folder.
+# A folder's files are compiled together, and share the templates that they use. Names at namespace scope, anonymous
+# ones too, must therefore be unique within a folder.
 set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+add_library(posenc_test_support STATIC ${support_sources})
+target_link_libraries(posenc_test_support PUBLIC posenc_kernels ${libraries})
+target_precompile_headers(posenc_test_support PRIVATE <gtest/gtest.h> <posenc/posenc.hpp> <support/kernels.hpp>)
 
 include(GoogleTest)
 add_custom_target(posenc_tests)
@@ -45,17 +54,11 @@ endforeach()
 
 set(CMAKE_UNITY_BUILD OFF)
 
-# The decoder's checkpoints are tiny, and optimising it with the config reader would take far longer than its tests run.
-if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
-  target_compile_options(decoder_tests PRIVATE -O0)
-  set_target_properties(decoder_tests PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
-endif()
-
 # It needs downloads, so only `tests/run --models` builds and runs it.
 add_executable(real_models EXCLUDE_FROM_ALL decoder/real_models.cpp)
 target_link_libraries(real_models PRIVATE posenc_test_support)
+target_precompile_headers(real_models REUSE_FROM posenc_test_support)
 
-file(GLOB own_builds CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list_file IN LISTS own_builds)
   cmake_path(GET list_file PARENT_PATH folder)
   add_subdirectory(${folder})
