@@ -4,6 +4,7 @@
 //   step LENGTH LOSS                          after each step of training
 //   window                                    after each held-out sequence
 //   losses SCALING TUNING_STEPS LOSS...       the mean at each position, in nats
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
 #include <exception>
@@ -29,6 +30,7 @@ struct Flags {
   training::ModelOptions model = {.vocabulary = Text::vocabulary};
   Index step_tokens = 0;
   Index length = 0;
+  Index growing_steps = 0;
   training::TrainerOptions trainer;
   Index tuning_length = 0;
   training::TrainerOptions tuning;
@@ -40,11 +42,20 @@ struct Flags {
 // Streams 0 and 1 of a seed are the model's. So every encoding and scaling sees the same batches.
 constexpr std::uint32_t training_stream = 2, tuning_stream = 3;
 
+// Sequences double four times during the first `growing_steps`. Among 256 keys from the first step, NoPE and a learned
+// table do not find the previous byte in a short training.
+Index length_at(Index step, Index growing_steps, Index length) {
+  constexpr Index doublings = 4;
+  if (step >= growing_steps) return length;
+  return std::max<Index>(length >> (doublings - doublings * step / growing_steps), 1);
+}
+
 void train(Model& model, const training::TrainerOptions& options, const Text& text, Index step_tokens, Index length,
-           std::uint32_t stream) {
+           Index growing_steps, std::uint32_t stream) {
   training::Random random(model.options().seed, stream);
   for (training::Trainer trainer(model, options); !trainer.finished();) {
-    std::printf("step %td %.4f\n", length, trainer.step(text.training_batch(step_tokens / length, length, random)));
+    const Index now = length_at(trainer.steps_done(), growing_steps, length);
+    std::printf("step %td %.4f\n", length, trainer.step(text.training_batch(step_tokens / now, now, random)));
     std::fflush(stdout);
   }
 }
@@ -81,7 +92,7 @@ void extend(const Model& trained, const Text& text, const Flags& flags) {
     Model model = trained;
     model.set_encoding(posenc::Rope<float>(options));
     if (name != scalings.front().first) measure(model, text, flags, name, 0);  // unscaled, it is `trained` itself
-    train(model, flags.tuning, text, flags.step_tokens, flags.tuning_length, tuning_stream);
+    train(model, flags.tuning, text, flags.step_tokens, flags.tuning_length, 0, tuning_stream);
     measure(model, text, flags, name, flags.tuning.steps);
   }
 }
@@ -90,7 +101,7 @@ void run(const Flags& flags) {
   const Text text(flags.text, flags.windows * flags.stride);
   // A learnable table gets a row for every tested position, though training reaches only the first of them.
   Model model(flags.model, training::initial_encoding(flags.encoding, flags.model, flags.tested_length));
-  train(model, flags.trainer, text, flags.step_tokens, flags.length, training_stream);
+  train(model, flags.trainer, text, flags.step_tokens, flags.length, flags.growing_steps, training_stream);
   measure(model, text, flags, "none", 0);
   if (flags.tuning.steps > 0) extend(model, text, flags);
 }
@@ -113,6 +124,8 @@ int main(int argc, char** argv) try {
   add_positive("--step-tokens", flags.step_tokens, "in a batch, whatever its length");
   add_positive("--length", flags.length, "to train at");
   add_positive("--steps", flags.trainer.steps);
+  app.add_option("--growing-steps", flags.growing_steps, "the first, on shorter sequences")
+      ->check(CLI::Range(0, 1 << 30));
   add_positive("--rate", flags.trainer.rate);
   add_positive("--tested-length", flags.tested_length);
   add_positive("--windows", flags.windows, "held-out sequences");

@@ -45,6 +45,7 @@ def parse_arguments() -> argparse.Namespace:
         ("--d-ff", positive, 96, "the width of its feed-forward layers"),
         ("--batch", positive, 4, "sequences of the trained length in a step; a step of longer ones has as many bytes"),
         ("--steps", positive, 1500, "of training"),
+        ("--growth", float, 0.4, "the share of them in which sequences grow from a sixteenth of the trained length"),
         ("--rate", rate, 0.01, "the peak learning rate"),
         ("--tuning-steps", positive, 100, "of fine-tuning"),
         ("--tuning-rate", rate, 0.002, "its peak learning rate"),

@@ -34,6 +34,7 @@ class Settings:
     d_ff: int
     batch: int
     steps: int
+    growth: float
     rate: float
     tuning_steps: int
     tuning_rate: float
@@ -42,6 +43,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.trained_length % BINS:
             raise ValueError(f"--trained-length must be a multiple of {BINS}, got {self.trained_length}")
+        if not 0 <= self.growth < 1:
+            raise ValueError(f"--growth must be at least 0 and below 1, got {self.growth}")
         if self.batch % EXTENSION:
             raise ValueError(f"--batch must be a multiple of {EXTENSION}, got {self.batch}")
         if self.d_model % (2 * self.heads):
@@ -133,6 +136,7 @@ class Run:
             "step-tokens": s.batch * s.trained_length,
             "length": self.length,
             "steps": self.steps,
+            "growing-steps": round(s.growth * s.steps) if self.length == s.trained_length else 0,
             "rate": s.rate,
             "tested-length": s.tested_length,
             "windows": s.windows,

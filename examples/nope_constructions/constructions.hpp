@@ -1,4 +1,4 @@
-// Two layers with hand-set weights that give a causal decoder positions with no encoding: theorems 1 and 2 of
+// Two layers with hand-set weights that give a causal decoder positions with no encoding: those of
 // Kazemnejad et al. 2023 (arXiv 2305.19466). Positions count from 1, as they do there.
 #pragma once
 
