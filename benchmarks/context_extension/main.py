@@ -32,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
         default=Path(__file__).parents[1] / "support/opticks.txt",
         help="in UTF-8; default: Newton's Opticks",
     )
-    add("--output", type=Path, default=PROGRAM.with_name("context_extension_results"), help="default: %(default)s")
+    add("--out", type=Path, default=PROGRAM.with_name("context_extension_results"), help="default: %(default)s")
     for flag, default, meaning in (
         ("--trained-length", None, "default: the model's; a smaller one gives a quick trial"),
         ("--length", None, "default: twice the trained length; their ratio is each scaling's factor"),
@@ -98,14 +98,14 @@ def main() -> None:
         sinks=arguments.sinks,
         stream_chunk=arguments.stream_chunk,
     )
-    results = Results(arguments.output, settings)
+    results = Results(arguments.out, settings)
     runs = [run for run in plan(settings) if not results.has(run)]
-    print(f"{len(runs)} of {len(plan(settings))} runs to do; results go to {arguments.output}", file=sys.stderr)
+    print(f"{len(runs)} of {len(plan(settings))} runs to do; results go to {arguments.out}", file=sys.stderr)
 
     command = [str(PROGRAM), f"--model={folder}", f"--threads={arguments.threads}"]
     work = {run: run.work(run.end) for run in runs}
     run_jobs(work, lambda run, job: measure(run, job, command, tokens), results.add, arguments.jobs)
-    report(results, arguments.output)
+    report(results, arguments.out)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,7 @@ from results import Results
 from study import SCALINGS, stream_name
 
 from benchmarks.support.console import print_markdown
-
-COLOURS = {"none": "#000000", "pi": "#E69F00", "ntk": "#0072B2", "dynamic": "#CC79A7", "yarn": "#009E73"}
+from benchmarks.support.plots import SCALING_COLOURS
 
 
 def stream_labels(results: Results) -> dict[str, str]:
@@ -27,7 +26,7 @@ def plot(results: Results, path: Path, labels: Mapping[str, str], marks: Mapping
     figure = Figure(figsize=(9, 6.5), layout="constrained")
     whole, close = figure.subplots(2, sharex=True, height_ratios=(3, 2))
     for name, bins in curves.items():
-        colour = COLOURS.get(name, "#D55E00" if name == stream_name(0) else "#0072B2")
+        colour = SCALING_COLOURS.get(name, "#D55E00" if name == stream_name(0) else "#0072B2")
         style = {"color": colour, "linestyle": "--" if name == "dynamic" else "-", "linewidth": 1.4}
         middles = [(b.first + b.end) / 2 for b in bins]
         whole.plot(middles, [b.loss for b in bins], label=labels[name], **style)

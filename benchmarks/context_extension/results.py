@@ -24,7 +24,7 @@ class Results:
     def __init__(self, folder: Path, settings: Settings) -> None:
         """Reads the runs that the folder already has, and writes nothing."""
         self.settings = settings
-        self._folder = ResultsFolder(folder, asdict(settings), "--output")
+        self._folder = ResultsFolder(folder, asdict(settings))
         self.bins = self._folder.read_csv(
             "loss.csv", lambda run, first, end, loss: Bin(run, int(first), int(end), float(loss))
         )

@@ -26,7 +26,7 @@ def parse_row(
 class Results:
     def __init__(self, path: Path, settings: Mapping[str, object]) -> None:
         """Reads the runs that the folder already has, and writes nothing."""
-        self.folder = ResultsFolder(path, settings, "--out")
+        self.folder = ResultsFolder(path, settings)
         self.curves: dict[Run, Curve] = {}
         for name in ("accuracy.csv", "scratchpad.csv"):
             for run, length, accuracy in self.folder.read_csv(name, parse_row):

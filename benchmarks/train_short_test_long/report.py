@@ -9,12 +9,10 @@ from statistics import fmean, stdev
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from results import Results
-from study import ENCODINGS, EXTENSION, REACH, SCALINGS, Variant, extensions
+from study import EXTENSION, REACH, SCALINGS, Variant, extensions
 
 from benchmarks.support.console import print_markdown
-
-ENCODING_COLOURS = dict(zip(ENCODINGS, ("#000000", "#E69F00", "#56B4E9", "#D55E00", "#009E73", "#CC79A7"), strict=True))
-SCALING_COLOURS = dict(zip(SCALINGS, ("#000000", "#E69F00", "#0072B2", "#009E73"), strict=True))
+from benchmarks.support.plots import ENCODING_STYLES, SCALING_COLOURS, Style, draw_seeds, save_with_legend
 
 
 @dataclass(frozen=True)
@@ -25,16 +23,16 @@ class Report:
 
     def encodings(self, names: Sequence[str], byte_pair_loss: float) -> None:
         trained = self.results.settings.trained_length
-        labels = {Variant(name, trained): ENCODINGS[name] for name in names}
+        labels = {Variant(name, trained): ENCODING_STYLES[name].label for name in names}
         figure = Figure(figsize=(9, 5), layout="constrained")
         axes = figure.subplots()
-        for variant, label in labels.items():
-            self._draw(axes, variant, label, ENCODING_COLOURS[variant.encoding])
+        for variant in labels:
+            self._draw(axes, variant, ENCODING_STYLES[variant.encoding])
         axes.axhline(byte_pair_loss, label="byte pairs", color="grey", linestyle="--", linewidth=1)
         self._frame(axes, f"Trained at {trained:,} bytes", [trained])
         self._save(figure, "encodings.png")
         self._print_table(labels)
-        print(f"\nCounts of byte pairs, which use no context, reach {byte_pair_loss:.2f}.")
+        print(f"\nCounts of byte pairs, which see only the current byte, reach {byte_pair_loss:.2f}.")
 
     def extension(self) -> None:
         s = self.results.settings
@@ -44,18 +42,16 @@ class Report:
         labels = {}
         for axes, (steps, stage) in zip(figure.subplots(1, 2, sharey=True), stages.items(), strict=True):
             for variant in extensions(s, steps):
-                self._draw(axes, variant, SCALINGS[variant.scaling], SCALING_COLOURS[variant.scaling])
+                self._draw(axes, variant, Style(SCALINGS[variant.scaling], SCALING_COLOURS[variant.scaling]))
                 labels[variant] = SCALINGS[variant.scaling] + (", fine-tuned" if steps else "")
-            self._draw(axes, long, long_label, "#CC79A7")
+            self._draw(axes, long, Style(long_label, "#CC79A7"))
             self._frame(axes, f"RoPE extended {EXTENSION} times, {stage}", [s.trained_length, s.extended_length])
         self._save(figure, "extension.png")
         self._print_table({**labels, long: long_label})
 
-    def _draw(self, axes: Axes, variant: Variant, label: str, colour: str) -> None:
-        bins = list(zip(*(self.results.curve(variant, seed) for seed in self.seeds), strict=True))
+    def _draw(self, axes: Axes, variant: Variant, style: Style) -> None:
         middles = [first + self.results.bin_starts.step / 2 for first in self.results.bin_starts]
-        axes.plot(middles, list(map(fmean, bins)), label=label, color=colour, linewidth=1.4)
-        axes.fill_between(middles, list(map(min, bins)), list(map(max, bins)), color=colour, alpha=0.15, linewidth=0)
+        draw_seeds(axes, style, middles, [self.results.curve(variant, seed) for seed in self.seeds])
 
     def _frame(self, axes: Axes, title: str, marks: Sequence[int]) -> None:
         s = self.results.settings
@@ -67,10 +63,8 @@ class Report:
         axes.label_outer()
 
     def _save(self, figure: Figure, name: str) -> None:
-        lines, labels = figure.axes[0].get_legend_handles_labels()
         note = f"mean and range of {len(self.seeds)} seeds" if len(self.seeds) > 1 else None
-        figure.legend(lines, labels, loc="outside lower center", ncols=len(labels), frameon=False, title=note)
-        figure.savefig(self.folder / name, dpi=110)
+        save_with_legend(figure, self.folder / name, note)
 
     def _print_table(self, labels: Mapping[Variant, str]) -> None:
         spans = list(pairwise(times * self.results.settings.trained_length for times in (0, 1, 2, EXTENSION, REACH)))

@@ -19,7 +19,7 @@ class Results:
         self._bin = settings.trained_length // BINS
         self.bin_starts = range(0, REACH * settings.trained_length, self._bin)
         self._losses: dict[tuple[Variant, int, int], float] = {}
-        self._folder = ResultsFolder(folder, asdict(settings), "--out")
+        self._folder = ResultsFolder(folder, asdict(settings))
         self._folder.read_csv("loss.csv", self._read_row)
 
     def _read_row(self, *cells: str) -> None:

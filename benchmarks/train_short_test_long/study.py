@@ -7,14 +7,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-ENCODINGS = {
-    "none": "NoPE",
-    "sinusoidal": "sinusoidal",
-    "learnable": "learnable",
-    "rope": "RoPE",
-    "alibi": "ALiBi",
-    "t5": "T5",
-}
+ENCODINGS = ("none", "sinusoidal", "learnable", "rope", "alibi", "t5")
 SCALINGS = {"none": "no scaling", "pi": "Position Interpolation", "ntk": "NTK", "yarn": "YaRN"}
 
 EXTENSION = 4  # the extended length over the trained one
