@@ -33,14 +33,11 @@ inline std::vector<Index> source_channels(const Check& check, const ReorderOptio
   check(options.from && options.to, "from and to must both be given, got no {}", options.from ? "to" : "from");
   check_layout(check, *options.from);
   check_layout(check, *options.to);
-  const Index rotary_dim = options.rotary_dim.value_or(options.head_dim), pairs = rotary_dim / 2;
-  const char* const turned = options.rotary_dim ? "rotary_dim" : "head_dim";
-  check(rotary_dim % 2 == 0, "{} must be even, got {}", turned, rotary_dim);
-  check.between(turned, rotary_dim, 2, options.head_dim);
-  check.between("rotary_offset", options.rotary_offset, 0, options.head_dim - rotary_dim);
+  check_turned_channels(check, options.head_dim, options.rotary_dim, options.rotary_offset);
   check(rows % options.head_dim == 0, "the first extent of weight must be a multiple of head_dim ({}), got {}",
         options.head_dim, rows);
 
+  const Index pairs = options.rotary_dim.value_or(options.head_dim) / 2;
   const auto channel = [&](PairLayout layout, Index pair, Index side) {
     return options.rotary_offset + (layout == PairLayout::interleaved ? 2 * pair + side : pair + side * pairs);
   };

@@ -105,10 +105,7 @@ class Rope {
     check.width("head_dim", options_.head_dim);
     check.positive("theta", options_.theta);
     detail::check_layout(check, options_.layout);
-    const char* const turned = options_.rotary_dim ? "rotary_dim" : "head_dim";
-    check(rotary_dim() % 2 == 0, "{} must be even, got {}", turned, rotary_dim());
-    check.between(turned, rotary_dim(), 2, options_.head_dim);
-    check.between("rotary_offset", options_.rotary_offset, 0, options_.head_dim - rotary_dim());
+    detail::check_turned_channels(check, options_.head_dim, options_.rotary_dim, options_.rotary_offset);
     check(options_.pair_axes.empty() || std::ssize(options_.pair_axes) == rotary_dim() / 2,
           "pair_axes must have one axis for each of {} pairs, got {}", rotary_dim() / 2, options_.pair_axes.size());
     for (const Index axis : options_.pair_axes) check.between("each of pair_axes", axis, 0, detail::max_axes - 1);
