@@ -1,6 +1,7 @@
 // diagnose_rope must name the faults that were planted, with their values, and no others.
 #include <gtest/gtest.h>
 
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <posenc/analysis/diagnose_rope.hpp>
@@ -224,17 +225,73 @@ TEST(Diagnose, StaysWithinTheLength) {
   EXPECT_EQ(least, 0);
 }
 
+TEST(Diagnose, SaysThatLongerContextsAreUnchecked) {
+  const LongRope long_rope{32, 2048, std::vector(32, 1.0), std::vector(32, 4.0), 1.0};
+  for (const RopeScaling& scaling : {RopeScaling(DynamicNtk{2, 2048}), RopeScaling(long_rope)}) {
+    const Rope<float> rope({.head_dim = 64, .scaling = scaling});
+    expect_faults(diagnose_rope(rope, PlantedKernel({})), {}, {"longer than 2048", "unchecked", "at_length(n)"});
+    expect_faults(diagnose_rope(rope.at_length(4096), PlantedKernel({})), {"scaling"});
+  }
+  EXPECT_EQ(plain.with({}).explanation.find("unchecked"), std::string::npos);
+}
+
+TEST(Diagnose, ExplainsSlipsInTheExponent) {
+  for (const Model* model : {&plain, &linear, &llama3}) {
+    Planted planted = model->kernel;
+    planted.theta = 1;
+    expect_faults(model->with(planted), {"theta"}, {"has 1,", "always 0"});
+    planted.theta = 1 / model->kernel.theta;
+    expect_faults(model->with(planted), {"theta"}, {"wrong sign"});
+    planted.table = planted.angles = Format::single;
+    expect_faults(model->with(planted), {"theta", "precision"}, {"wrong sign"});
+  }
+  Planted ramp_alone = yarn.kernel;
+  for (int pair = 0; pair < 32; ++pair) {
+    ramp_alone.list.push_back(yarn.kernel.frequency(pair) * std::pow(yarn.kernel.theta, pair / 32.0));
+  }
+  expect_faults(yarn.with(ramp_alone), {"theta"}, {"has 1,"});
+  expect_faults(linear.with({.theta = 1}), {"theta", "scaling"}, {"has 1,", "has none,"});
+  expect_faults(plain.with({.theta = 1e-4, .sign = -1}), {"theta", "direction"}, {"has 0.0001,"});
+}
+
 TEST(Diagnose, FindsTheEndOfATable) {
   for (const Model* model : {&plain, &llama3}) {
     const Rope<float> rope(model->rope);
     const PlantedKernel right(model->kernel);
-    for (const Index rows : {128, 2048, 3000, 32768}) {
+    for (const Index rows : {8, 32, 64, 65, 128, 2048, 3000, 32768}) {
       const Words value = {"from position " + std::to_string(rows) + ","};
       expect_faults(diagnose_rope(rope, [&](float* x, Index at) { right(x, at % rows); }), {"range"}, value);
       expect_faults(diagnose_rope(rope, [&](float* x, Index at) { right(x, std::min(at, rows - 1)); }), {"range"},
                     value);
     }
   }
+}
+
+TEST(Diagnose, TellsTheEndOfATableFromDrift) {
+  for (const double theta : {1e4, 100.0}) {  // at 100, even the slowest pair is lost in 16 bits
+    const Rope<float> rope({.head_dim = 128, .theta = theta});
+    const PlantedKernel in_float({.width = 128, .theta = theta, .table = Format::single, .angles = Format::single});
+    const std::string alone = diagnose_rope(rope, in_float).explanation;
+    const std::string drift = alone.substr(0, alone.find(';'));
+    for (const Index rows : {24000, 32768, 100'000}) {
+      const Words values = {drift, "course from position " + std::to_string(rows) + ","};
+      const auto expect = [&](const AnyKernel& kernel) {
+        expect_faults(diagnose_rope(rope, kernel), {"precision", "range"}, values);
+      };
+      expect([&](float* x, Index at) { in_float(x, at % rows); });
+      expect([&](float* x, Index at) { in_float(x, std::min(at, rows - 1)); });
+      if (rows == 32768) expect([&](float* x, Index at) { in_float(x, static_cast<std::int16_t>(at)); });
+    }
+  }
+  const Rope<float> rope(plain.rope);
+  const PlantedKernel right({}), in_half({.positions = Format::half});
+  expect_faults(diagnose_rope(rope, [&](float* x, Index at) { in_half(x, at % 4096); }), {"precision", "range"},
+                {"drift from position 2049,", "course from position 4096,"});
+  const auto slows_gently = [&](float* x, Index at) {
+    if (at <= 1000) return right(x, at);
+    PlantedKernel({.shift = -0.05 * static_cast<double>(at - 1000)})(x, at);
+  };
+  expect_faults(diagnose_rope(rope, slows_gently), {"range"}, {"from position 1001,"});
 }
 
 TEST(Diagnose, ExplainsKernelsThatAreNoRotation) {

@@ -46,9 +46,14 @@ inline Diagnosis diagnose(Kernel kernel, const RopeOptions& rope, const Numbers&
   std::string faults =
       examine(std::move(kernel), {rope, frequencies, attention_factor, limits.max_length, last, options.tolerance});
   if (!faults.empty()) return {false, std::move(faults)};
-  return {true,
-          format("the kernel matches within {} at the positions probed, from 0 to {}{}", number(options.tolerance),
-                 last, limits.axes > 1 ? "; one position served every axis, so pair_axes is unchecked" : "")};
+  std::string text =
+      format("the kernel matches within {} at the positions probed, from 0 to {}", number(options.tolerance), last);
+  if (limits.axes > 1) text += "; one position served every axis, so pair_axes is unchecked";
+  if (limits.extensible) {
+    text += format("; contexts longer than {} are unchecked: pass the Rope's at_length(n) to check one of n tokens",
+                   limits.max_length);
+  }
+  return {true, std::move(text)};
 }
 
 }  // namespace detail::diagnosis

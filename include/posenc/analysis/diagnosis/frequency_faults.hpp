@@ -13,9 +13,17 @@ namespace posenc::detail::diagnosis {
 
 inline void explain_theta(double theta, const Expectation& expected, Report& report) {
   const double share = static_cast<double>(2 * expected.frequencies.size()) / static_cast<double>(expected.head_dim());
-  const bool whole_head = share < 1 && std::abs(theta / std::pow(expected.options.theta, share) - 1) < 1e-3;
-  report.add("theta", format("the kernel has {}, expected {}{}", number(theta, 9), number(expected.options.theta, 9),
-                             whole_head ? ", as if its exponent were divided by the width of the whole head" : ""));
+  const auto is = [&](double value) { return std::abs(theta / value - 1) < 1e-3; };
+  const char* cause = "";
+  if (is(1)) {
+    cause = ", as if its exponent were always 0, which a division of integers gives";
+  } else if (is(1 / expected.options.theta)) {
+    cause = ", as if its exponent had the wrong sign";
+  } else if (share < 1 && is(std::pow(expected.options.theta, share))) {
+    cause = ", as if its exponent were divided by the width of the whole head";
+  }
+  report.add("theta",
+             format("the kernel has {}, expected {}{}", number(theta, 9), number(expected.options.theta, 9), cause));
 }
 
 /// Names the pairs that differ from `wanted`, and gives both values for the slowest of those that differ most.

@@ -4,6 +4,7 @@
 // them.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <optional>
@@ -100,6 +101,34 @@ inline void resolve_aliases(std::vector<Motion>& motions, const Numbers& expecte
   }
 }
 
+/// Frequencies that rise from pair to pair, where they should fall, soon pass half a turn. Follows them there.
+inline void resolve_rising_aliases(std::vector<Motion>& motions, const Numbers& expected) {
+  if (motions.size() < 3 || expected.size() < 2 || std::abs(expected[1]) >= std::abs(expected[0])) return;
+  if (!motions[0].surely_turns() || motions[1].frequency / motions[0].frequency < 1.01) return;
+  for (std::size_t pair = 2; pair < motions.size(); ++pair) {
+    const double guess = motions[pair - 1].frequency * motions[1].frequency / motions[0].frequency;
+    const double doubt = motions[0].frequency_error + motions[1].frequency_error;
+    const double room = 0.01 + std::abs(guess) * (0x1p-20 + doubt / std::abs(motions[0].frequency));
+    const double miss = wrapped(motions[pair].frequency - guess);
+    if (std::abs(miss) > room + motions[pair].frequency_error) return;
+    motions[pair].frequency = guess + miss;
+    if (room > 1) motions[pair].frequency_error += room;  // its whole turns are in doubt
+  }
+}
+
+/// How many samples come before the end of a table so short that it wraps, or stays at its last row, within the early
+/// positions. All of them where there is none.
+inline std::size_t samples_in_table(const std::vector<Sample>& samples) {
+  for (std::size_t rows = 3; rows < samples.size() && samples[rows].position <= early_positions; ++rows) {
+    const Numbers& last_row = samples[rows - 1].angles;
+    if (last_row == samples[rows - 2].angles) break;
+    const bool stays = std::all_of(samples.begin() + static_cast<Index>(rows), samples.end(),
+                                   [&](const Sample& sample) { return sample.angles == last_row; });
+    if (stays || samples[rows].angles == samples[0].angles) return rows;
+  }
+  return samples.size();
+}
+
 /// The most early positions in a row that get the same angles, as they do once a large shift is rounded to 16 bits.
 inline double longest_stall(const std::vector<Sample>& samples) {
   double longest = 1, stall = 1;
@@ -113,7 +142,8 @@ inline double longest_stall(const std::vector<Sample>& samples) {
   return longest;
 }
 
-inline std::vector<Motion> motions_of(const Record& record, const Expectation& expected) {
+inline std::vector<Motion> motions_of(Record record, const Expectation& expected) {
+  record.samples.resize(samples_in_table(record.samples));
   const double usual_scatter = early_scatter(record.samples);
   std::vector<Motion> motions;
   for (std::size_t pair = 0; pair < record.samples[0].angles.size(); ++pair)
@@ -124,6 +154,7 @@ inline std::vector<Motion> motions_of(const Record& record, const Expectation& e
     if (std::abs(expected.frequencies[pair]) * stall > 2) motions[pair] = {.phase = motions[pair].phase};
   }
   resolve_aliases(motions, expected.frequencies);
+  resolve_rising_aliases(motions, expected.frequencies);
   return motions;
 }
 

@@ -58,47 +58,88 @@ inline void explain_start(const std::vector<Motion>& motions, double tolerance, 
   }
 }
 
+/// Tells rounding, whose errors grow in step with the position, from a break: a table ends, or the frequencies change.
 class Drift {
  public:
   Drift(const Sampler& sampler, const Record& record, const Course& course, double tolerance)
-      : sampler_(sampler), record_(record), course_(course), tolerance_(tolerance) {}
+      : sampler_(sampler), record_(record), course_(course), tolerance_(tolerance) {
+    Numbers errors(course.frequencies.size());
+    for (const Sample& sample : record.samples) {
+      for (std::size_t pair = 0; pair < errors.size(); ++pair) {
+        errors[pair] = std::max(errors[pair], course.error(sample, pair));
+      }
+      errors_so_far_.push_back(errors);
+    }
+  }
 
   void explain(Report& report) const {
-    const std::optional<Sample> drift = first_astray(false), leap = first_astray(true);
+    const std::optional<Sample> drift =
+        first_astray([&](Index) { return Numbers(course_.frequencies.size(), tolerance_); });
     if (!drift) return;
-    // An error that outgrows rounding within an octave was never rounding: a table ended, or the frequencies changed.
-    const bool rounding = !leap || drift->position < leap->position / 2;
-    if (rounding) {
-      const Index end = leap ? leap->position / 2 : record_.samples.back().position;
+    const std::optional<Sample> broken = first_broken(*drift);
+    if (!broken || drift->position < broken->position) {
+      const Index end = broken ? broken->position - 1 : record_.samples.back().position;
+      const double largest = std::max(largest_error(end), error_of(*drift));
       report.add("precision",
                  format("the angles drift from position {}, {}; up to position {} the largest error seen is {} radians",
-                        drift->position, values_text(*drift), end, number(largest_error(end), 2)));
+                        drift->position, values_text(*drift), end, number(largest, 2)));
     }
-    if (leap) {
-      const Sample& first = rounding ? *leap : *drift;
+    if (broken) {
       report.add("range",
-                 format("the angles leave their course from position {}, {}", first.position, values_text(first)));
+                 format("the angles leave their course from position {}, {}", broken->position, values_text(*broken)));
     }
   }
 
  private:
-  bool is_astray(const Sample& sample, bool beyond_rounding) const {
+  /// The error of each pair that no rounding explains. Half holds every position up to 2048, so a kernel that is still
+  /// close an octave later does not round to 16 bits.
+  Numbers beyond_any_rounding(Index position) const {
+    const double reach = static_cast<double>(position) + 2 * std::abs(course_.shift);
+    const bool past_half = static_cast<double>(position) > 8192 + 2 * std::abs(course_.shift);
+    const double far_above_earlier = 64 * std::max(tolerance_, largest_error(position / 2));
+    Numbers limits;
+    for (std::size_t pair = 0; pair < course_.frequencies.size(); ++pair) {
+      const double in_16_bits = 4 * tolerance_ + course_.worst_rounding(pair, position);
+      const double in_float = far_above_earlier + 0x1p-22 * std::abs(course_.frequencies[pair]) * reach;
+      limits.push_back(past_half ? std::min(in_16_bits, in_float) : in_16_bits);
+    }
+    return limits;
+  }
+
+  /// An error that no rounding explains proves a break, but may come late: at a table's last row it grows from nothing.
+  /// The break is where the errors first outgrow the kernel's own rounding, as seen a little earlier.
+  std::optional<Sample> first_broken(const Sample& drift) const {
+    const std::optional<Sample> proof = first_astray([&](Index position) { return beyond_any_rounding(position); });
+    if (!proof) return {};
+    const Index near = proof->position * 7 / 8, far = proof->position / 2;
+    const bool gradual = largest_error(near) > 4 * std::max(largest_error(far), error_of(drift));
+    const Numbers& rounding = errors_up_to(gradual ? far : near);
+    return first_astray([&](Index position) {
+      Numbers limits = beyond_any_rounding(position);
+      for (std::size_t pair = 0; pair < limits.size(); ++pair) {
+        limits[pair] = std::min(limits[pair], std::max(tolerance_, 8 * rounding[pair]));
+      }
+      return limits;
+    });
+  }
+
+  bool is_astray(const Sample& sample, const Numbers& limits) const {
     for (std::size_t pair = 0; pair < sample.angles.size(); ++pair) {
-      const double limit =
-          beyond_rounding ? 4 * tolerance_ + course_.worst_rounding(pair, sample.position) : tolerance_;
-      if (course_.error(sample, pair) > limit) return true;
+      if (course_.error(sample, pair) > limits[pair]) return true;
     }
     return false;
   }
 
-  std::optional<Sample> first_astray(bool beyond_rounding) const {
+  /// `limits_at` gives the error that each pair may have at a position.
+  template <class LimitsAt>
+  std::optional<Sample> first_astray(const LimitsAt& limits_at) const {
     Index passing = -1;
     for (const Sample& sample : record_.samples) {
-      if (is_astray(sample, beyond_rounding)) {
+      if (is_astray(sample, limits_at(sample.position))) {
         Sample first = sample;
         first_failure(passing, sample.position, [&](Index position) {
           Sample tried = sampler_(position);
-          if (!is_astray(tried, beyond_rounding)) return false;
+          if (!is_astray(tried, limits_at(position))) return false;
           first = std::move(tried);
           return true;
         });
@@ -117,12 +158,18 @@ class Drift {
     return worst;
   }
 
+  double error_of(const Sample& sample) const { return course_.error(sample, worst_pair(sample)); }
+
+  /// The largest error of each pair among the recorded samples.
+  const Numbers& errors_up_to(Index end) const {
+    const auto after = std::partition_point(record_.samples.begin(), record_.samples.end(),
+                                            [&](const Sample& sample) { return sample.position <= end; });
+    return errors_so_far_[to_size(after - record_.samples.begin() - 1)];
+  }
+
   double largest_error(Index end) const {
-    double largest = tolerance_;
-    for (const Sample& sample : record_.samples) {
-      if (sample.position <= end) largest = std::max(largest, course_.error(sample, worst_pair(sample)));
-    }
-    return largest;
+    const Numbers& errors = errors_up_to(end);
+    return *std::max_element(errors.begin(), errors.end());
   }
 
   std::string values_text(const Sample& sample) const {
@@ -135,6 +182,7 @@ class Drift {
   const Record& record_;
   const Course& course_;
   double tolerance_;
+  std::vector<Numbers> errors_so_far_;  // at each sample
 };
 
 }  // namespace posenc::detail::diagnosis

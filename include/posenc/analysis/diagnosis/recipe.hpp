@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <string>
 
@@ -56,8 +57,15 @@ class Recipes {
     if (recipe.kind == Recipe::Kind::expected) {
       scaling = recipe.factor == 0 ? scaling_ : with_factor_(scaling_, recipe.factor);
     }
-    const Unscaled plain{Check("diagnose_rope"), recipe.theta, static_cast<Index>(pairs_), expected_.context};
+    // Yarn places its ramp by the logarithm of theta. A theta near or under 1 is a slip in the exponent, which leaves
+    // the ramp where it was.
+    const bool ramp_stays = recipe.theta < 1.001 && scaling.get_if<Yarn>() != nullptr;
+    const double theta = ramp_stays ? expected_.options.theta : recipe.theta;
+    const Unscaled plain{Check("diagnose_rope"), theta, static_cast<Index>(pairs_), expected_.context};
     Numbers values = ScalingAccess::schedule(plain, scaling).frequencies;
+    for (std::size_t pair = 0; ramp_stays && pair < pairs_; ++pair) {
+      values[pair] *= std::pow(theta / recipe.theta, static_cast<double>(pair) / static_cast<double>(pairs_));
+    }
     if (recipe.kind != Recipe::Kind::interpolation) return values;
     for (double& value : values) value /= recipe.factor;  // by hand, as a kernel's factor may be under 1
     return values;

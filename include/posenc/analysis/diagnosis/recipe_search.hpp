@@ -19,8 +19,8 @@ inline double rounded_to(int digits, double value) {
   return std::round(value / unit) * unit;
 }
 
-/// Thetas that every scaling accepts, and factors likewise.
-inline constexpr Interval thetas{1.001, 1e15}, factors{1, 1e6};
+/// An exponent that is always 0 amounts to a theta of 1, and one with the wrong sign to the inverse of theta.
+inline constexpr Interval thetas{1e-15, 1e15}, factors{1, 1e6};
 
 /// The roundest theta whose logarithm lies in the interval.
 inline double roundest_theta(const Interval& logarithm) {
@@ -42,7 +42,7 @@ class RecipeSearch {
     vary({theta, Kind::none}, &Recipe::theta, thetas, 2 * change);
     const std::optional<Interval> leading = spectrum.leading_log_theta();
     for (int digits = 1; leading && digits <= most_digits; ++digits) {
-      const double middle = std::exp(std::clamp((leading->low + leading->high) / 2, 0.0, 100.0));
+      const double middle = std::exp(std::clamp((leading->low + leading->high) / 2, -100.0, 100.0));
       const double other = rounded_to(digits, middle);
       if (thetas.holds(other) && leading->holds(std::log(other))) vary_scaling(other, change + digits);
     }
