@@ -1,5 +1,5 @@
-# shellcheck shell=bash
-# Installs what is missing on Debian and Ubuntu, and names it elsewhere. Prints to stderr only.
+# shellcheck shell=bash disable=SC2154
+# Installs what is missing on Debian and Ubuntu, and names it elsewhere. Prints to stderr only. Needs source_dir.
 
 say() { echo "posenc: $*" >&2; }
 fail() { say "$@"; exit 1; }
@@ -13,12 +13,14 @@ install_packages() {
     has_command sudo || fail "please run as root: apt-get install $*"
     as_root=(sudo "${as_root[@]}")
   fi
+  # apt-get update does not wait for another, and CI's steps run side by side. This file serves as the lock.
+  flock 9
   say "installing with apt-get: $*"
   # One broken source makes the update fail, though the install may not need it.
   "${as_root[@]}" apt-get update -qq >&2 || say "apt-get update failed; trying the package lists at hand"
   "${as_root[@]}" apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=120 "$@" > /dev/null ||
     fail "apt-get could not install: $*"
-}
+} 9< "$source_dir/.setup/packages.sh"
 
 # require NEED...
 # A need is COMMAND:PACKAGE, or a PACKAGE that has no command. Without dpkg the latter is left for the build to report.
