@@ -33,7 +33,7 @@ class Schedule(NamedTuple):
 TASKS = {
     "copy": Schedule(10, steps=2500, tokens=13),
     "repeat": Schedule(10, steps=1200, tokens=13),
-    "reverse": Schedule(10, steps=2500, tokens=13),
+    "reverse": Schedule(10, steps=4000, tokens=13),
     "addition": Schedule(8, steps=1500, tokens=16, curriculum=0.5),
     "polynomial": Schedule(8, steps=1500, tokens=13, curriculum=0.5),
     "sort": Schedule(8, steps=3000, tokens=12),
