@@ -59,7 +59,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--full", action="store_true", help="seeds 1,2,3, and the paper's scratchpads on the first of them")
     add("--out", type=Path, default=PROGRAM.with_name("length_generalization_results"), help="default: %(default)s")
     add("--steps", type=positive, metavar="N", help="for every run; default: each task's own")
-    add("--jobs", type=positive, default=2, metavar="N", help="runs at once, each on one thread; default: 2")
+    add("--jobs", type=positive, default=os.cpu_count() or 1, metavar="N", help="runs at once; default: one per core")
     arguments = parser.parse_args()
     if set(arguments.scratchpads or ()) - {PLAIN} and not set(arguments.tasks) & set(WITH_SCRATCHPAD):
         parser.error(

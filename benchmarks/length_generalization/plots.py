@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from attention import BINS, Attention
@@ -13,14 +12,7 @@ from ranking import by_encoding, by_task, has_trained
 from results import Results
 from study import Run
 
-STYLES = {
-    "none": ("none (NoPE)", "#000000"),
-    "sinusoidal": ("sinusoidal", "#E69F00"),
-    "learnable": ("learnable", "#56B4E9"),
-    "rope": ("RoPE", "#D55E00"),
-    "alibi": ("ALiBi", "#009E73"),
-    "t5": ("T5", "#CC79A7"),
-}
+from benchmarks.support.plots import ENCODING_STYLES, draw_seeds, save_with_legend
 
 
 def panels(count: int, title: str, x_label: str, y_label: str) -> tuple[Any, list[Any]]:
@@ -35,32 +27,19 @@ def panels(count: int, title: str, x_label: str, y_label: str) -> tuple[Any, lis
     return figure, grid
 
 
-def draw(axes: Any, encoding: str, x: Sequence[float], curves: Sequence[Sequence[float]], **style: str) -> None:
-    """The mean of the seeds' curves, in a band from the least to the greatest."""
-    label, colour = STYLES[encoding]
-    points = list(zip(*curves, strict=True))
-    axes.plot(x, [fmean(each) for each in points], color=colour, label=label, linewidth=1.4, **style)
-    axes.fill_between(x, list(map(min, points)), list(map(max, points)), color=colour, alpha=0.13, linewidth=0)
-
-
-def save(figure: Any, path: Path) -> None:
-    handles, labels = figure.axes[0].get_legend_handles_labels()
-    if labels:
-        figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
-    figure.savefig(path, dpi=100)
-
-
 def plot_accuracy(path: Path, results: Results, groups: Mapping[str, Sequence[Run]]) -> None:
     figure, grid = panels(len(groups), "Exact match by length; the trained lengths are shaded", "length", "accuracy")
     for axes, (name, runs) in zip(grid, groups.items(), strict=True):
         lengths = runs[0].lengths
         for encoding, own in by_encoding(runs).items():
-            draw(axes, encoding, lengths, [[results.curves[run][n] for n in lengths] for run in own])
+            draw_seeds(
+                axes, ENCODING_STYLES[encoding], lengths, [[results.curves[run][n] for n in lengths] for run in own]
+            )
         axes.axvspan(1, runs[0].schedule.trained_length, color="grey", alpha=0.12, linewidth=0)
         axes.set_title(name if has_trained(results, runs) else f"{name} (not trained)", fontsize=10)
         axes.set(xlim=(1, lengths[-1]), ylim=(-0.03, 1.03))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=(1, 2, 4)))
-    save(figure, path)
+    save_with_legend(figure, path)
 
 
 def plot_distance(path: Path, attention: Mapping[Run, Attention]) -> None:
@@ -70,10 +49,10 @@ def plot_distance(path: Path, attention: Mapping[Run, Attention]) -> None:
     middles = [(index + 0.5) / BINS for index in range(BINS)]
     for axes, (task, runs) in zip(grid, tasks.items(), strict=True):
         for encoding, own in by_encoding(runs).items():
-            draw(axes, encoding, middles, [attention[run].distances for run in own])
+            draw_seeds(axes, ENCODING_STYLES[encoding], middles, [attention[run].distances for run in own])
         axes.set_title(task, fontsize=10)
         axes.set(xlim=(0, 1), ylim=(0, None))
-    save(figure, path)
+    save_with_legend(figure, path)
 
 
 def plot_similarity(path: Path, attention: Mapping[Run, Attention]) -> None:
@@ -85,10 +64,10 @@ def plot_similarity(path: Path, attention: Mapping[Run, Attention]) -> None:
         for encoding, own in by_encoding(compared).items():
             curves = [attention[run].divergences for run in own]
             layers = range(1, len(curves[0]) + 1)
-            draw(axes, encoding, layers, curves, marker=".")
+            draw_seeds(axes, ENCODING_STYLES[encoding], layers, curves, marker=".")
             axes.set_xticks(layers)
         if not compared:
             axes.text(0.5, 0.5, "needs the encoding none\nand a second model", ha="center", va="center")
         axes.set_title(task, fontsize=10)
         axes.set(ylim=(0, None))
-    save(figure, path)
+    save_with_legend(figure, path)
