@@ -61,7 +61,7 @@ class Config {
   }
 
   template <detail::Arithmetic Scalar = float>
-  Layer<Scalar> layer(Index index, std::optional<Stack> stack = {}) const {
+  POSENC_ISA_TAG Layer<Scalar> layer(Index index, std::optional<Stack> stack = {}) const {
     const detail::Check check("hf::Config::layer");
     const detail::LayerPlan& found = plan(check, index, stack);
     check(found.refusal.empty(), "layer {} of {} {}", index, model_.type, found.refusal);

@@ -58,6 +58,8 @@ struct ModelPlan {
   std::vector<StackPlan> stacks = {};
 };
 
+inline namespace POSENC_ISA {
+
 template <class Scalar>
 struct BuildEncoding {
   using Any = AnyEncoding<Scalar>;
@@ -108,4 +110,5 @@ hf::Layer<Scalar> build_layer(const LayerPlan& plan) {
           .trained_length = plan.trained_length};
 }
 
+}  // namespace POSENC_ISA
 }  // namespace posenc::detail
