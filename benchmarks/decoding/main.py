@@ -29,20 +29,20 @@ class Run:
 
 class Posenc:
     def __init__(self, folder: Path) -> None:
-        self.library = ctypes.CDLL(os.environ["POSENC_PROGRAM"])
-        self.library.open_model.restype = ctypes.c_void_p
-        self.library.generate.restype = ctypes.c_bool
-        self.model = ctypes.c_void_p(self.library.open_model(bytes(folder)))
+        self.module = ctypes.CDLL(os.environ["POSENC_PROGRAM"])
+        self.module.open_model.restype = ctypes.c_void_p
+        self.module.generate.restype = ctypes.c_bool
+        self.model = ctypes.c_void_p(self.module.open_model(bytes(folder)))
         if not self.model:
             raise SystemExit(1)
 
     def close(self) -> None:
-        self.library.close_model(self.model)
+        self.module.close_model(self.model)
 
     def generate(self, prompt: list[int], tokens: int, threads: int) -> Run:
         index = ctypes.c_ssize_t
         text, seconds = (index * (len(prompt) + tokens))(*prompt), (ctypes.c_double * 2)()
-        if not self.library.generate(self.model, threads, text, index(len(prompt)), index(len(text)), seconds):
+        if not self.module.generate(self.model, threads, text, index(len(prompt)), index(len(text)), seconds):
             raise SystemExit(1)
         return Run(text[len(prompt) :], (seconds[0], seconds[1]))
 
