@@ -56,7 +56,7 @@ def parse_arguments() -> argparse.Namespace:
         help=f"formats to train {', '.join(WITH_SCRATCHPAD)} with as well: {', '.join(FORMATS)}, "
         f"or any of the parts {', '.join(PARTS)} joined by +; default: none",
     )
-    add("--full", action="store_true", help="seeds 1,2,3, and the paper's scratchpads on the first of them")
+    add("--full", action="store_true", help="seeds 1,2,3, and the paper's scratchpads")
     add("--out", type=Path, default=PROGRAM.with_name("length_generalization_results"), help="default: %(default)s")
     add("--steps", type=positive, metavar="N", help="for every run; default: each task's own")
     add("--jobs", type=positive, default=os.cpu_count() or 1, metavar="N", help="runs at once; default: one per core")

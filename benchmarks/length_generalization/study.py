@@ -144,6 +144,5 @@ def scratchpad_runs(plain: Sequence[Run], formats: Sequence[str]) -> list[Run]:
 
 
 def paper_scratchpad_runs(plain: Sequence[Run]) -> list[Run]:
-    """Every format on addition and the full one on the others. Each takes long, so they have the first seed only."""
-    first = [run for run in plain if run.seed == plain[0].seed]
-    return [run for run in scratchpad_runs(first, list(FORMATS)) if run.task == "addition" or run.format == "full"]
+    """Every format on addition and the full one on the others."""
+    return [run for run in scratchpad_runs(plain, list(FORMATS)) if run.task == "addition" or run.format == "full"]
