@@ -14,7 +14,6 @@ from plots import plot_accuracy, plot_distance, plot_similarity
 from ranking import by_task, grouped, trained_runs
 from results import Curve, Results
 from study import (
-    ENCODINGS,
     FORMATS,
     PARTS,
     PLAIN,
@@ -30,7 +29,7 @@ from study import (
 )
 from tables import print_accuracy, print_attention, print_ranking
 
-from benchmarks.support.console import positive, run_study, seed_list, some_of
+from benchmarks.support.console import ENCODINGS, positive, run_study, seed_list, some_of
 from benchmarks.support.jobs import Job, run_jobs
 
 PROGRAM = Path(os.environ["POSENC_PROGRAM"])

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-ENCODINGS = ("none", "sinusoidal", "learnable", "rope", "alibi", "t5")
 MODEL = {
     "layers": 3,
     "d-model": 32,

@@ -4,6 +4,8 @@ import argparse
 import sys
 from collections.abc import Callable, Collection, Sequence
 
+ENCODINGS = ("none", "sinusoidal", "learnable", "rope", "alibi", "t5")
+
 
 def positive(text: str) -> int:
     if int(text) < 1:

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from report import Report
 from results import Results
-from study import ENCODINGS, Run, Settings, Variant, byte_pair_loss, plan
+from study import Run, Settings, Variant, byte_pair_loss, plan
 
-from benchmarks.support.console import positive, run_study, seed_list, some_of
+from benchmarks.support.console import ENCODINGS, positive, run_study, seed_list, some_of
 from benchmarks.support.jobs import Job, run_jobs
 
 PROGRAM = Path(os.environ["POSENC_PROGRAM"])

@@ -7,7 +7,6 @@ from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-ENCODINGS = ("none", "sinusoidal", "learnable", "rope", "alibi", "t5")
 SCALINGS = {"none": "no scaling", "pi": "Position Interpolation", "ntk": "NTK", "yarn": "YaRN"}
 
 EXTENSION = 4  # the extended length over the trained one

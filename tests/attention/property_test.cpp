@@ -1,7 +1,6 @@
 // Seeded random problems against the oracle. A failure prints the seed that reproduces it.
 #include <gtest/gtest.h>
 
-#include <latch>
 #include <posenc/posenc.hpp>
 #include <unsupported/Eigen/CXX11/ThreadPool>
 #include <vector>
@@ -90,18 +89,7 @@ TEST(AttentionWeights, MustHaveTheirShapeAndMemoryOfTheirOwn) {
 TEST(AttentionThreads, CallsFromInsideAFullPoolFinish) {
   const AnyEncoding<float> rope = Rope<float>({.head_dim = 32});
   const oracle::Problem problem = oracle::problem({2, 4, 200, 32}, 2, 300);
-  std::vector<Grid> results(2);
-  std::latch all_busy(2);
-  std::latch all_done(2);
-  Eigen::ThreadPool pool(2);
-  for (Grid& result : results) {
-    pool.Schedule([&, out = &result] {
-      all_busy.arrive_and_wait();
-      *out = attend(rope, problem, {.threads = pool}).out;
-      all_done.count_down();
-    });
-  }
-  all_done.wait();
+  const auto results = attend_inside_a_full_pool(rope, problem);
 
   const Grid alone = attend(rope, problem).out;
   for (const Grid& result : results) EXPECT_TRUE(identical(result, alone));

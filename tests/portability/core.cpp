@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <functional>
-#include <latch>
 #include <posenc/posenc.hpp>
 #include <unsupported/Eigen/CXX11/ThreadPool>
 #include <utility>
@@ -206,17 +205,7 @@ TEST(PortableThreads, ChangeNoBitOfALayerOrItsGradients) {
 TEST(PortableThreads, ShareAnEncodingInsideAFullPool) {
   const AnyEncoding<float> rope = Rope<float>({.head_dim = 16});
   const oracle::Problem problem = oracle::problem({1, 4, 130, 16}, 2, 200);
-  std::array<Grid, 2> results;
-  std::latch all_busy(2), all_done(2);
-  Eigen::ThreadPool pool(2);
-  for (Grid& result : results) {
-    pool.Schedule([&, out = &result] {
-      all_busy.arrive_and_wait();
-      *out = attend(rope, problem, {.threads = pool}).out;
-      all_done.count_down();
-    });
-  }
-  all_done.wait();
+  const auto results = attend_inside_a_full_pool(rope, problem);
   for (const Grid& result : results) EXPECT_TRUE(identical(result, attend(rope, problem).out));
 }
 

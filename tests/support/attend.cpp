@@ -1,7 +1,9 @@
 #include "support/attend.hpp"
 
 #include <cmath>
+#include <latch>
 #include <limits>
+#include <unsupported/Eigen/CXX11/ThreadPool>
 
 namespace posenc::test {
 
@@ -58,5 +60,20 @@ POSENC_INSTANTIATE(float, Eigen::bfloat16, Eigen::bfloat16);
 POSENC_INSTANTIATE(double, Eigen::half, float);
 
 #undef POSENC_INSTANTIATE
+
+std::array<Grid, 2> attend_inside_a_full_pool(const AnyEncoding<float>& encoding, const oracle::Problem& problem) {
+  std::array<Grid, 2> results;
+  std::latch all_busy(2), all_done(2);
+  Eigen::ThreadPool pool(2);
+  for (Grid& result : results) {
+    pool.Schedule([&, out = &result] {
+      all_busy.arrive_and_wait();
+      *out = attend(encoding, problem, {.threads = pool}).out;
+      all_done.count_down();
+    });
+  }
+  all_done.wait();
+  return results;
+}
 
 }  // namespace posenc::test

@@ -1,6 +1,7 @@
 // Runs the library's attention on an oracle::Problem.
 #pragma once
 
+#include <array>
 #include <posenc/posenc.hpp>
 
 #include "support/buffer.hpp"
@@ -55,6 +56,9 @@ struct Staged {
 /// inputs stay as they were. The kernels are slow to compile, so attend.cpp lists the instances.
 template <class Scalar, class Q = Scalar, class Kv = Q>
 oracle::Answer attend(const AnyEncoding<Scalar>& encoding, const oracle::Problem& problem, const Route& route = {});
+
+/// The outputs of two calls at once, each from a thread of a pool of two, and each given that same pool.
+std::array<Grid, 2> attend_inside_a_full_pool(const AnyEncoding<float>& encoding, const oracle::Problem& problem);
 
 /// Compares the output and the log-sum-exp with what the oracle makes of the same rounded inputs.
 template <class Scalar, class Q = Scalar, class Kv = Q>

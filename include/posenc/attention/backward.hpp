@@ -43,12 +43,12 @@ class AttentionBackward {
       : p_(problem),
         encoding_(encoding),
         t_(tensors),
-        needed_(problem.reach(Span{0, problem.queries})),
+        needed_(problem.needed()),
         team_(problem.team()),
         block_queries_(std::min(round_up(divide_up(block_rows, p_.group()), strip_rows), p_.queries)),
         parts_(std::clamp<Index>(blocks() / least_blocks, 1, divide_up(tasks_wanted, p_.kv_heads))),
         at_once_(std::min(parts_, team_.size())),
-        wave_(heads_per_wave()),
+        wave_(p_.heads_per_wave(team_, at_once_, head_bytes())),
         biases_(problem, encoding.forward, needed_, scratch_),
         keys_(scratch_, team_.size(), BackwardKeys<Scalar>::size(p_, needed_)),
         bias_sums_(scratch_, team_.size(), weight_count() > 0 ? p_.group() * biases_.tabulated().size() : 0),
@@ -106,13 +106,8 @@ class AttentionBackward {
     return {sums_[slot] + key_sums(), extents_of(encoding_.d_weights)};
   }
 
-  // Threads wait for each other after each wave, so theirs has several tasks apiece and is not very small.
-  Index heads_per_wave() const {
-    if (team_.size() == 1) return 1;
-    constexpr Index wave_bytes = 4 << 20;
-    const Index head_bytes = slots_per_head() * (key_sums() + weight_count() + 1) * Index{sizeof(Scalar)};
-    return std::min(std::max(divide_up(4 * team_.size(), at_once_), wave_bytes / head_bytes), p_.kv_head_count());
-  }
+  // Never 0, as a wave's size is divided by it.
+  Index head_bytes() const { return slots_per_head() * (key_sums() + weight_count() + 1) * Index{sizeof(Scalar)}; }
 
   void run_task(KvHead head, Index part, Index slot, Index worker) const {
     std::fill_n(sums_[slot], key_sums(), Scalar{0});

@@ -30,7 +30,7 @@ class FusedAttention {
         q_(q),
         out_(out),
         kv_(kv),
-        needed_(problem.reach(Span{0, problem.queries})),
+        needed_(problem.needed()),
         team_(problem.team()),
         biases_(problem, hooks, needed_, scratch_) {}
 
@@ -109,7 +109,9 @@ class FusedAttention {
   void run_packed() {
     const Index block_queries = std::min(round_up(divide_up(block_rows, p_.group()), strip_rows), p_.queries);
     const Index blocks = divide_up(p_.queries, block_queries), rows = p_.group() * block_queries;
-    const Index wave = heads_per_wave(blocks);
+    const Index head_bytes =
+        (needed_.size() + PackedKeys<Scalar>::tile_size(p_)) * PackedKeys<Scalar>::bytes_per_key(p_);
+    const Index wave = p_.heads_per_wave(team_, blocks, head_bytes);
     const PackedKeys<Scalar> keys({p_, hooks_, kv_}, scratch_, team_.size(), needed_, wave);
     const Slots<Scalar> q(scratch_, team_.size(), rows * p_.head_dim);
     const Slots<Row<Scalar>> row_states(scratch_, team_.size(), rows);
@@ -144,15 +146,6 @@ class FusedAttention {
       return block.has_finite_values();
     });
     block.store(out_);
-  }
-
-  // Threads wait for each other after each wave, so theirs has several blocks apiece and is not very small.
-  Index heads_per_wave(Index blocks) const {
-    if (team_.size() == 1) return 1;
-    constexpr Index wave_bytes = 4 << 20;
-    const Index head_bytes =
-        (needed_.size() + PackedKeys<Scalar>::tile_size(p_)) * PackedKeys<Scalar>::bytes_per_key(p_);
-    return std::min(std::max(divide_up(4 * team_.size(), blocks), wave_bytes / head_bytes), p_.kv_head_count());
   }
 
   const Problem& p_;

@@ -55,6 +55,14 @@ struct AttentionShape {
   /// KV heads are counted through all batch rows.
   Index kv_head_count() const { return batch * kv_heads; }
   KvHead kv_head(Index index) const { return {index / kv_heads, index % kv_heads}; }
+
+  /// How many KV heads go at a time. Threads wait for each other after each wave, so theirs has several tasks apiece
+  /// and is not very small.
+  Index heads_per_wave(const Team& team, Index tasks_per_head, Index head_bytes) const {
+    if (team.size() == 1) return 1;
+    constexpr Index wave_bytes = 4 << 20;
+    return std::min(std::max(divide_up(4 * team.size(), tasks_per_head), wave_bytes / head_bytes), kv_head_count());
+  }
 };
 
 /// Refers to its options, which must outlive it.
@@ -94,10 +102,13 @@ struct Problem : AttentionShape {
   /// Likewise to any of several queries, at least one.
   Span reach(Span some) const { return {reach(some.first).first, reach(some.last - 1).last}; }
 
+  /// The keys that any query can reach, in a problem that has queries.
+  Span needed() const { return reach(Span{0, queries}); }
+
   /// As many of the options' threads as a problem that has queries repays.
   Team team() const {
     constexpr Index scores_per_thread = 2048;
-    const Index scores = capped_product(batch * heads * queries, reach(Span{0, queries}).size());
+    const Index scores = capped_product(batch * heads * queries, needed().size());
     return {options.threads, scores / scores_per_thread};
   }
 

@@ -18,7 +18,7 @@ class WeightWriter {
  public:
   WeightWriter(const Problem& problem, const Hooks<Scalar>& hooks, const KeyValues<Scalar>& kv,
                const BiasTable<Scalar>& biases)
-      : p_(problem), hooks_(hooks), kv_(kv), biases_(biases), needed_(problem.reach(Span{0, problem.queries})) {}
+      : p_(problem), hooks_(hooks), kv_(kv), biases_(biases), needed_(problem.needed()) {}
 
   void run(const Operand<Scalar>& q, const Team& team, Scratch& scratch) const {
     if (p_.keys == 0) return;
