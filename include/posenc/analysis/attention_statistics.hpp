@@ -113,7 +113,7 @@ inline std::vector<std::vector<double>> divergences_of(const Check& check, const
 inline double least_divergence(const Operand<double>& a, const Operand<double>& b) {
   double least = 1;
   for (const std::vector<double>& row : divergences_of(Check("layer_divergence"), a, b))
-    least = std::min(least, *std::min_element(row.begin(), row.end()));
+    least = min_of(least, *std::min_element(row.begin(), row.end()));
   return least;
 }
 

@@ -42,16 +42,16 @@ inline Diagnosis diagnose(Kernel kernel, const RopeOptions& rope, const Numbers&
   check.between("head_dim", rope.head_dim, 2, 4096);  // the work grows with its square
   check(limits.max_length != 1, "the expected Rope must reach at least 2 positions, got 1; see at_length");
 
-  const Index last = std::min(options.max_length, limits.max_length == 0 ? max_position : limits.max_length) - 1;
+  const Index last = min_of(options.max_length, limits.max_length == 0 ? max_position : limits.max_length) - 1;
   std::string faults =
       examine(std::move(kernel), {rope, frequencies, attention_factor, limits.max_length, last, options.tolerance});
   if (!faults.empty()) return {false, std::move(faults)};
   std::string text =
-      format("the kernel matches within {} at the positions probed, from 0 to {}", number(options.tolerance), last);
+      filled_in("the kernel matches within {} at the positions probed, from 0 to {}", number(options.tolerance), last);
   if (limits.axes > 1) text += "; one position served every axis, so pair_axes is unchecked";
   if (limits.extensible) {
-    text += format("; contexts longer than {} are unchecked: pass the Rope's at_length(n) to check one of n tokens",
-                   limits.max_length);
+    text += filled_in("; contexts longer than {} are unchecked: pass the Rope's at_length(n) to check one of n tokens",
+                      limits.max_length);
   }
   return {true, std::move(text)};
 }

@@ -45,9 +45,9 @@ class AttentionBackward {
         t_(tensors),
         needed_(problem.needed()),
         team_(problem.team()),
-        block_queries_(std::min(round_up(divide_up(block_rows, p_.group()), strip_rows), p_.queries)),
+        block_queries_(min_of(round_up(divide_up(block_rows, p_.group()), strip_rows), p_.queries)),
         parts_(std::clamp<Index>(blocks() / least_blocks, 1, divide_up(tasks_wanted, p_.kv_heads))),
-        at_once_(std::min(parts_, team_.size())),
+        at_once_(min_of(parts_, team_.size())),
         wave_(p_.heads_per_wave(team_, at_once_, head_bytes())),
         biases_(problem, encoding.forward, needed_, scratch_),
         keys_(scratch_, team_.size(), BackwardKeys<Scalar>::size(p_, needed_)),
@@ -62,7 +62,7 @@ class AttentionBackward {
   void run() const {
     biases_.fill(team_);
     for (Index first = 0; first < p_.kv_head_count(); first += wave_) {
-      const Index heads = std::min(wave_, p_.kv_head_count() - first);
+      const Index heads = min_of(wave_, p_.kv_head_count() - first);
       for (Index round = 0; round < divide_up(parts_, at_once_); ++round) {
         const Span parts = Span{0, parts_}.piece(round, at_once_);
         team_.run(heads * parts.size(), [&](Index task, Index worker) {
@@ -86,7 +86,7 @@ class AttentionBackward {
   Index blocks() const { return divide_up(p_.queries, block_queries_); }
 
   // A head's first slot gathers the sums of all its parts, and the others are used again in each round.
-  Index slots_per_head() const { return std::min(parts_, at_once_ + 1); }
+  Index slots_per_head() const { return min_of(parts_, at_once_ + 1); }
   Index slot_of(Index head, Index part) const {
     return head * slots_per_head() + (part < at_once_ ? part : 1 + part % at_once_);
   }
@@ -131,7 +131,7 @@ class AttentionBackward {
   }
 
   void join(Index head, Span parts) const {
-    for (Index part = std::max<Index>(parts.first, 1); part < parts.last; ++part) {
+    for (Index part = max_of<Index>(parts.first, 1); part < parts.last; ++part) {
       add_row(sums_[slot_of(head, part)], key_sums() + weight_count(), sums_[slot_of(head, 0)]);
     }
   }

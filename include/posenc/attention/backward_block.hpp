@@ -41,7 +41,7 @@ class BackwardBlock {
   BackwardBlock(const Problem& p, Index most_rows, Index keys, Scratch& scratch)
       : p_(p),
         // A cache line more than a power of two, so that a column does not crowd into a few sets of the cache.
-        stride_(std::min(round_up(keys, panel), tile_keys) + cache_line / Index{sizeof(Scalar)}),
+        stride_(min_of(round_up(keys, panel), tile_keys) + cache_line / Index{sizeof(Scalar)}),
         d_q_stride_(round_up(p.head_dim, P::size)),
         rows_(scratch.take<Row>(most_rows)) {
     const auto part = [](Index count) { return round_up(count, alignment); };
@@ -117,7 +117,7 @@ class BackwardBlock {
   void see_tile(const BackwardTask<Scalar>& task, Index first) {
     Span seen;
     for (Index r = 0; r < count_; r += strip_rows) {
-      seen = seen.joined(see_strip(task, first, Span{r, std::min(r + strip_rows, count_)}));
+      seen = seen.joined(see_strip(task, first, Span{r, min_of(r + strip_rows, count_)}));
     }
     if (seen.empty()) return;
     seen.last = round_up(seen.last, panel);

@@ -21,7 +21,7 @@ class BackwardKeys {
   /// Of the memory that it takes, in Scalars.
   static Index size(const Problem& p, Span needed) {
     const Index widths = p.head_dim + p.value_dim + round_up(p.head_dim, panel);
-    return round_up(needed.size(), panel) * widths + stage_keys * std::max(p.head_dim, p.value_dim);
+    return round_up(needed.size(), panel) * widths + stage_keys * max_of(p.head_dim, p.value_dim);
   }
 
   /// Encodes and packs the head's `needed` keys.
@@ -76,7 +76,7 @@ class BackwardKeys {
       for (Index i = 0; i < p_.head_dim; i += panel) {
         Scalar* const to = k_by_key_ + i * columns_ + column * panel;
         std::fill_n(to, panel, Scalar{0});
-        if (finite) convert_row<Scalar>(rows + i, std::min(panel, p_.head_dim - i), to);
+        if (finite) convert_row<Scalar>(rows + i, min_of(panel, p_.head_dim - i), to);
       }
     }
   }
@@ -99,7 +99,7 @@ struct KeyGradient {
   void add(const Scalar* a_transposed, Index rows, const Scalar* b, Index stride, Span columns) const {
     for (Index column = columns.first; column < columns.last; column += panel, b += panel) {
       for (Index i = 0; i < width; i += strip_rows) {
-        multiply<Scalar, Scalar>({std::min(strip_rows, width - i), a_transposed + i * rows, rows,
+        multiply<Scalar, Scalar>({min_of(strip_rows, width - i), a_transposed + i * rows, rows,
                                   data + column * width + i * panel, panel, keep_all<Scalar>.data()},
                                  {b, rows, panel, stride, panel});
       }

@@ -73,8 +73,8 @@ class BiasTable {
     const double least = keys.least - queries.most, most = keys.most - queries.least;
     const auto tokens = static_cast<double>(p_.queries + needed.size());
     const double scores = static_cast<double>(p_.batch * p_.queries) * static_cast<double>(needed.size());
-    const bool worthwhile = most - least < std::min(16 * tokens, scores / 2);
-    const bool exact = keys.whole() && queries.whole() && std::max(-least, most) < static_cast<double>(max_position);
+    const bool worthwhile = most - least < min_of(16 * tokens, scores / 2);
+    const bool exact = keys.whole() && queries.whole() && max_of(-least, most) < static_cast<double>(max_position);
     return worthwhile && exact ? Span{static_cast<Index>(least), static_cast<Index>(most) + 1} : Span{};
   }
 

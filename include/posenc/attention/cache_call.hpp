@@ -49,7 +49,7 @@ class CacheCall {
            k.extents);
     check_(v.extents == values, "v must have the cache's shape {} (batch, kv_heads, tokens, value_dim), got {}", values,
            v.extents);
-    const Index excess = std::max<Index>(cache_.size() + tokens - shape_.capacity, 0);
+    const Index excess = max_of<Index>(cache_.size() + tokens - shape_.capacity, 0);
     check_(excess == 0 || shape_.sinks.has_value(),
            "a full cache takes no more: tokens must fit its capacity of {}, got {} on top of {}; enlarge it, or set "
            "sinks to stream",
@@ -71,7 +71,7 @@ class CacheCall {
     const Index start = state().size + state().order.evicted, end = start + k.extents[2], evicted = next.order.evicted;
     const Operand<Scalar> keys(rows_of(cache.keys_, shape_.capacity)), values(rows_of(cache.values_, shape_.capacity));
     Scratch scratch;
-    Scalar* const stage = scratch.take<Scalar>(shape_.kv_heads * block_tokens * std::max(k.width(), v.width()));
+    Scalar* const stage = scratch.take<Scalar>(shape_.kv_heads * block_tokens * max_of(k.width(), v.width()));
     const auto store = [&](Span places, Index first_key) {  // places in the stream, and the key that the first becomes
       next.order.for_each_run(places.shifted(first_key - places.first), [&](Span run, Span rows) {
         const Span tokens = run.shifted(places.first - first_key - start);
@@ -79,8 +79,8 @@ class CacheCall {
         copy(v, tokens, values, rows.first, stage, nullptr, start);
       });
     };
-    const Span new_sinks{start, std::min(end, cache.sinks())};
-    const Span recent{std::max(start, cache.sinks() + evicted), end};
+    const Span new_sinks{start, min_of(end, cache.sinks())};
+    const Span recent{max_of(start, cache.sinks() + evicted), end};
     store(new_sinks, start);
     store(recent, recent.first - evicted);
     if (!new_sinks.empty()) {
@@ -132,7 +132,7 @@ class CacheCall {
            "use a larger capacity, or clear() the cache",
            shape_.capacity);
     if (hooks.limits.extensible) {
-      const Index length = std::max(at.size, std::min(first, max_position) + queries);
+      const Index length = max_of(at.size, min_of(first, max_position) + queries);
       check_(length <= hooks.limits.max_length,
              "the kept tokens must fit the context length {}, got {}; use at_length(capacity)", hooks.limits.max_length,
              length);

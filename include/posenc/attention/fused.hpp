@@ -107,7 +107,7 @@ class FusedAttention {
 
   // A few KV heads at a time are packed and then used, so that they stay in cache and the memory is reused.
   void run_packed() {
-    const Index block_queries = std::min(round_up(divide_up(block_rows, p_.group()), strip_rows), p_.queries);
+    const Index block_queries = min_of(round_up(divide_up(block_rows, p_.group()), strip_rows), p_.queries);
     const Index blocks = divide_up(p_.queries, block_queries), rows = p_.group() * block_queries;
     const Index head_bytes =
         (needed_.size() + PackedKeys<Scalar>::tile_size(p_)) * PackedKeys<Scalar>::bytes_per_key(p_);
@@ -118,7 +118,7 @@ class FusedAttention {
     const Slots<Scalar> sums(scratch_, team_.size(), rows * Block::out_stride(p_));
 
     for (Index first = 0; first < p_.kv_head_count(); first += wave) {
-      const Index heads = std::min(wave, p_.kv_head_count() - first);
+      const Index heads = min_of(wave, p_.kv_head_count() - first);
       team_.run(heads * keys.tiles(), [&](Index task, Index worker) {
         keys.pack(p_.kv_head(first + task / keys.tiles()), task % keys.tiles(), worker);
       });

@@ -19,7 +19,7 @@ struct KeyOrder {
   /// The first of `keys` that lie in consecutive rows, and on one side of the sinks' end.
   Span first_run(Span keys) const {
     if (evicted == 0 || keys.empty()) return keys;
-    return {keys.first, std::min(keys.last, keys.first < sinks ? sinks : keys.first + sinks + ring - row(keys.first))};
+    return {keys.first, min_of(keys.last, keys.first < sinks ? sinks : keys.first + sinks + ring - row(keys.first))};
   }
 
   /// Calls visit(some keys, their rows) for each run.

@@ -187,7 +187,7 @@ class PackedKeys : KeyReader<Scalar> {
         heads_(heads),
         data_(scratch, heads * tiles_, size_ * bytes_per_key(this->p_) / Index{sizeof(Scalar)}),
         bounds_(scratch.take<TileBounds<Scalar>>(heads * tiles_)),
-        stages_(scratch, workers, std::max(stage_keys * this->p_.head_dim, round_up(this->p_.value_dim, panel))) {}
+        stages_(scratch, workers, max_of(stage_keys * this->p_.head_dim, round_up(this->p_.value_dim, panel))) {}
 
   Index tile_size() const { return size_; }
   Index tiles() const { return tiles_; }
@@ -197,7 +197,7 @@ class PackedKeys : KeyReader<Scalar> {
     const Index slot = slot_of(head, keys);
     const Scalar key_norm = pack_keys(head, keys, stages_[worker], data_[slot]);
     const auto [least, most] = pack_values(head, keys, stages_[worker], data_[slot] + size_ * this->p_.head_dim);
-    const auto log = [](Scalar value) { return std::log(std::max(value, std::numeric_limits<Scalar>::min())); };
+    const auto log = [](Scalar value) { return std::log(max_of(value, least_normal<Scalar>)); };
     bounds_[slot] = {key_norm >= 0 && most >= 0, key_norm, log(least), log(most)};
   }
 
@@ -235,7 +235,7 @@ class PackedKeys : KeyReader<Scalar> {
       this->stage(head, real, stage + (real.first - all.first) * head_dim);
       for (Index key = 0; key < stage_keys; ++key) {
         const Scalar square = squared_norm(stage + key * head_dim, head_dim);
-        longest = std::max(longest, square);
+        longest = max_of(longest, square);
         total += square;
       }
       to_panels(stage, stage_keys, head_dim, to);
@@ -248,7 +248,7 @@ class PackedKeys : KeyReader<Scalar> {
     const Index width = round_up(this->p_.value_dim, P::size);
     const Span real = keys.within(needed_);
     std::fill_n(stage, width, Scalar{0});
-    Scalar least = std::numeric_limits<Scalar>::max(), most = 0;
+    Scalar least = largest<Scalar>, most = 0;
     P total = P::all(0);
     for (Index key = real.first; key < real.last; ++key) {
       const Index from = this->kv_.order.row(key);
@@ -261,8 +261,8 @@ class PackedKeys : KeyReader<Scalar> {
         largest = larger(largest, values.abs());
         total = total + values;
       }
-      least = std::min(least, largest.largest());
-      most = std::max(most, largest.largest());
+      least = min_of(least, largest.largest());
+      most = max_of(most, largest.largest());
     }
     return {least, is_finite(total.sum()) ? most : not_finite};
   }

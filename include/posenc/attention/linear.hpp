@@ -72,7 +72,7 @@ void project(const Projection<const Scalar>& projection, const Scalar* x, Index 
     const Factor weights{&projection.weight(columns.first, 0), columns.size(), inputs, inputs, 0};
     for (Index row = some.first; row < some.last; row += strip_rows) {
       dot<Scalar, Scalar>(
-          {std::min(strip_rows, some.last - row), x + row * inputs, inputs, y + row * outputs + columns.first, outputs},
+          {min_of(strip_rows, some.last - row), x + row * inputs, inputs, y + row * outputs + columns.first, outputs},
           weights);
     }
     for (Index row = some.first; row < some.last && projection.bias.extent(0) > 0; ++row) {

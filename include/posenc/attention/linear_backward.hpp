@@ -31,12 +31,12 @@ void add_product(const View<const Scalar, 2>& a, bool transposed, const View<con
       const Scalar* const a_rows = transposed ? a_blocks[worker] : &a(rows.first, steps.first);
       for (Index step = 0; step < depth; ++step) {
         for (Index j = 0; j < columns.size(); j += panel) {
-          convert_row<Scalar>(&b(steps.first + step, columns.first + j), std::min(panel, columns.size() - j),
+          convert_row<Scalar>(&b(steps.first + step, columns.first + j), min_of(panel, columns.size() - j),
                               b_blocks[worker] + j * depth + step * panel);
         }
       }
       for (Index r = 0; r < rows.size(); r += strip_rows) {
-        multiply<Scalar, Scalar>({std::min(strip_rows, rows.size() - r), a_rows + r * a_stride, a_stride,
+        multiply<Scalar, Scalar>({min_of(strip_rows, rows.size() - r), a_rows + r * a_stride, a_stride,
                                   &c(rows.first + r, columns.first), c.stride(0), keep_all<Scalar>.data()},
                                  {b_blocks[worker], depth, columns.size(), panel, depth * panel});
       }

@@ -44,7 +44,7 @@ void merge(const Operand<Real>& out, const View<Real, 3>& log_sum, const Operand
     if (is_lowest_or_less(a)) {
       a = b;
     } else {
-      const Real most = std::max(a, b), own = std::exp(a - most), other = std::exp(b - most);
+      const Real most = max_of(a, b), own = std::exp(a - most), other = std::exp(b - most);
       out.load(batch, head, query, values[0]);
       for (Index i = 0; i < out.width(); ++i)
         values[1][i] = (own * values[0][i] + other * values[1][i]) / (own + other);

@@ -61,7 +61,7 @@ struct AttentionShape {
   Index heads_per_wave(const Team& team, Index tasks_per_head, Index head_bytes) const {
     if (team.size() == 1) return 1;
     constexpr Index wave_bytes = 4 << 20;
-    return std::min(std::max(divide_up(4 * team.size(), tasks_per_head), wave_bytes / head_bytes), kv_head_count());
+    return min_of(max_of(divide_up(4 * team.size(), tasks_per_head), wave_bytes / head_bytes), kv_head_count());
   }
 };
 
@@ -95,7 +95,7 @@ struct Problem : AttentionShape {
   /// The keys that `causal` and `window` leave to one query.
   Span reach(Index query) const {
     const Index own = query_offset + query,
-                window = std::min(options.window.value_or(2 * max_elements), 2 * max_elements);
+                window = min_of(options.window.value_or(2 * max_elements), 2 * max_elements);
     return Span{own - window + 1, own + (options.causal ? 1 : window)}.within({0, keys});
   }
 

@@ -74,7 +74,7 @@ POSENC_INLINE void multiply_tile(const Strip<Scalar>& strip, const Factor& facto
   const Index a_stride = strip.a_stride, stride = factor.stride, depth = factor.rows;
   const Index run = factor.ahead != nullptr ? 16 : depth;  // steps between two looks ahead
   for (Index first = 0; first < depth; first += run) {
-    const Index last = std::min(depth, first + run);
+    const Index last = min_of(depth, first + run);
     if (factor.ahead != nullptr) factor.ahead->keep_up_with(Rows * Packs * P::size * (last - first));
     POSENC_UNROLL_BY_4
     for (Index step = first; step < last; ++step) {

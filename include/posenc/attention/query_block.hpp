@@ -55,7 +55,7 @@ class QueryBlock {
     for (Index r = 0; r < count_; ++r) {
       Row<Scalar>& row = rows_[r];
       const Row<Scalar>& more = other.rows_[r];
-      const Scalar max = std::max(row.max, more.max), keep = std::exp(row.max - max), add = std::exp(more.max - max);
+      const Scalar max = max_of(row.max, more.max), keep = std::exp(row.max - max), add = std::exp(more.max - max);
       row.max = max;
       row.sum = row.sum * keep + more.sum * add;
       scale_row(keep, out_stride(p_), values(r));

@@ -30,7 +30,7 @@ class ReadAhead {
 
   POSENC_INLINE void keep_up_with(Index work) {
     for (credit_ += work; credit_ >= work_per_row_ && active(); credit_ -= work_per_row_, ++next_) {
-      const Index a = next_ * a_.stride, b = next_ * b_.stride, both = std::min(a_.bytes, b_.bytes);
+      const Index a = next_ * a_.stride, b = next_ * b_.stride, both = min_of(a_.bytes, b_.bytes);
       for (Index byte = 0; byte < both; byte += cache_line) {
         prefetch(a_.first, a + byte);
         prefetch(b_.first, b + byte);

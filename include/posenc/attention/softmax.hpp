@@ -48,13 +48,13 @@ class SoftmaxStep {
         wary_(wary),
         biased_(is_given(problem.bias)),
         negligible_(static_cast<Scalar>(std::log(std::numeric_limits<Scalar>::epsilon() / 2 /
-                                                 static_cast<double>(std::max<Index>(problem.keys, 1))))) {}
+                                                 static_cast<double>(max_of<Index>(problem.keys, 1))))) {}
 
   /// Rows have `head_dim` Scalars in `q`, and sum their values in `out`, `out_stride` apart.
   void run(Tile tile, Index count, Row<Scalar>* rows, const Scalar* q, Scalar* out, Index out_stride) {
     scorer_.move_to(tile.keys);
     for (Index first = 0; first < count; first += strip_rows) {
-      run_strip(tile, std::min(strip_rows, count - first), rows + first, q + first * p_.head_dim,
+      run_strip(tile, min_of(strip_rows, count - first), rows + first, q + first * p_.head_dim,
                 out + first * out_stride, out_stride);
     }
   }
@@ -103,12 +103,12 @@ class SoftmaxStep {
     Span columns = sight.columns;
     const Scalar* bias = sight.bias;
     Scalar product = row.norm * tile.bounds.key_norm;
-    if (p_.options.softcap) product = std::min(product, static_cast<Scalar>(*p_.options.softcap));
+    if (p_.options.softcap) product = min_of(product, static_cast<Scalar>(*p_.options.softcap));
     const auto cannot_matter = [&](const Scalar* some, Index count) {  // its first test is a cheap way to say no
       return is_negligible(tile, row, product + some[0]) &&
              is_negligible(tile, row, product + largest_in_row(some, count));
     };
-    const auto piece = [&] { return std::min<Index>(64, columns.size()); };
+    const auto piece = [&] { return min_of<Index>(64, columns.size()); };
     while (!columns.empty() && cannot_matter(bias + columns.size() - piece(), piece())) columns.last -= piece();
     while (!columns.empty() && cannot_matter(bias, piece())) {
       bias += piece();
@@ -120,7 +120,7 @@ class SoftmaxStep {
   /// Whether no score up to `bound` can matter. The user's bias is not bounded, and may hold a NaN that must be seen.
   POSENC_INLINE bool is_negligible(const Tile& tile, const Row<Scalar>& row, Scalar bound) const {
     if (!tile.bounds.known || row.norm < 0 || biased_) return false;
-    return bound - row.log_sum + std::max<Scalar>(tile.bounds.log_most_value - row.log_least_value, 0) < negligible_;
+    return bound - row.log_sum + max_of<Scalar>(tile.bounds.log_most_value - row.log_least_value, 0) < negligible_;
   }
 
   /// Turns scores into weights, and returns the factor by which the row's earlier values shrink.
@@ -143,7 +143,7 @@ class SoftmaxStep {
     // Without a bias there is little to leave out, and the sum is at least its largest term.
     row.log_sum = row.max + (biases_.active() && row.sum > 1 ? std::log(static_cast<Scalar>(row.sum)) : 0);
     row.log_least_value =
-        std::min(row.log_least_value, tile.bounds.known ? tile.bounds.log_least_value : hidden<Scalar> / 2);
+        min_of(row.log_least_value, tile.bounds.known ? tile.bounds.log_least_value : hidden<Scalar> / 2);
     return keep;
   }
 

@@ -58,7 +58,7 @@ class InPlaceEncoder {
   // A stage holds enough heads to share their angles and enough tokens to read memory in runs, and stays in cache.
   Index staged_rows() const { return std::clamp<Index>(4096 / x_.width(), 1, x_.extents[1]); }
   Index staged_tokens() const {
-    return std::min(std::max<Index>(8192 / (staged_rows() * x_.width()), rows_together_ ? 4 : 16), x_.extents[2]);
+    return min_of(max_of<Index>(8192 / (staged_rows() * x_.width()), rows_together_ ? 4 : 16), x_.extents[2]);
   }
 
   void encode_directly(Index group, Span tokens) const {

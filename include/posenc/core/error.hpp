@@ -42,7 +42,7 @@ std::string to_text(const std::array<Index, Rank>& shape) {
 
 /// `pattern` with each {} replaced by the next value.
 template <class... Values>
-std::string format(std::string_view pattern, const Values&... values) {
+std::string filled_in(std::string_view pattern, const Values&... values) {
   std::string text;
   for (const std::string& value : std::array<std::string, sizeof...(Values)>{to_text(values)...}) {
     const std::size_t hole = pattern.find("{}");
@@ -66,7 +66,7 @@ class Check {
 
   template <class... Values>
   [[noreturn]] void fail(std::string_view rule, const Values&... values) const {
-    const std::string message = format("posenc::{}: {}", call_, format(rule, values...));
+    const std::string message = filled_in("posenc::{}: {}", call_, filled_in(rule, values...));
 #if defined(__cpp_exceptions) || defined(_CPPUNWIND)
     throw Error(message);
 #else
@@ -91,8 +91,7 @@ class Check {
   template <class Scalar = double>
   void positive(std::string_view name, double value) const {
     finite<Scalar>(name, value);
-    (*this)(value >= static_cast<double>(std::numeric_limits<Scalar>::min()), "{} must be positive, got {}", name,
-            value);
+    (*this)(value >= static_cast<double>(least_normal<Scalar>), "{} must be positive, got {}", name, value);
   }
 
  private:

@@ -60,7 +60,7 @@ void add_bias_of(const void* erased, Index head, double query, const Tokens& key
   constexpr Index run = 1 << 30;
   for (Index first = 0; first < count; first += run) {
     const double distance = keys.position(first) - query;
-    const auto length = static_cast<int>(std::min(run, count - first));
+    const auto length = static_cast<int>(min_of(run, count - first));
     for (int key = 0; key < length; ++key)
       scores[first + key] += static_cast<Scalar>(encoding.bias(head, distance + key));
   }

@@ -23,6 +23,12 @@ inline constexpr Index max_weights = Index{1} << 32;
 /// The most elements of a tensor. Its size in bytes, and sums of a few such sizes, then fit an Index.
 inline constexpr Index max_elements = Index{1} << 56;
 
+template <class T>
+inline constexpr T largest = (std::numeric_limits<T>::max)();
+
+template <class T>
+inline constexpr T least_normal = (std::numeric_limits<T>::min)();
+
 inline bool is_finite(double value) {
   constexpr std::uint64_t exponent = std::uint64_t{0x7ff} << 52;
   const volatile auto bits = std::bit_cast<std::uint64_t>(value);  // volatile: clang sees through a plain bit test
@@ -31,7 +37,7 @@ inline bool is_finite(double value) {
 
 template <class Scalar>
 bool fits(double value) {
-  return is_finite(value) && std::abs(value) <= static_cast<double>(std::numeric_limits<Scalar>::max());
+  return is_finite(value) && std::abs(value) <= static_cast<double>(largest<Scalar>);
 }
 
 template <class Scalar>

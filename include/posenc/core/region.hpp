@@ -76,7 +76,7 @@ class Addresses {
       rest += terms_[later].stride * terms_[later].steps;
     const auto [stride, steps] = terms_[index];
     if (target < 0) return false;
-    for (Index step = std::min(steps, target / stride); step >= 0 && target - step * stride <= rest; --step) {
+    for (Index step = min_of(steps, target / stride); step >= 0 && target - step * stride <= rest; --step) {
       if (--budget < 0 || reach(index + 1, target - step * stride, budget)) return true;
     }
     return false;

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "convert.hpp"
+#include "numbers.hpp"
 #include "simd.hpp"
 
 namespace posenc::detail {
@@ -86,9 +87,8 @@ Scalar squared_norm(const Scalar* row, Index count) {
 /// and a later dot product.
 template <class Scalar>
 Scalar norm_bound(Scalar square, Index count) {
-  using Limits = std::numeric_limits<Scalar>;
   const auto terms = static_cast<Scalar>(count + 2);
-  return std::sqrt(square + terms * Limits::min()) * (1 + terms * Limits::epsilon());
+  return std::sqrt(square + terms * least_normal<Scalar>) * (1 + terms * std::numeric_limits<Scalar>::epsilon());
 }
 
 template <class Scalar>
@@ -136,7 +136,7 @@ POSENC_INLINE Scalar add_row_for_largest(const Scalar* from, Index count, Scalar
   }
   for (; i + P::size <= count; i += P::size) most = larger(most, add(i));
   Scalar largest = most.largest();
-  for (; i < count; ++i) largest = std::max(largest, to[i] += from[i]);
+  for (; i < count; ++i) largest = max_of(largest, to[i] += from[i]);
   return largest;
 }
 

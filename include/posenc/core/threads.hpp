@@ -34,7 +34,7 @@ class Threads {
     }
   Threads(Pool& pool)
       : pool_(const_cast<std::remove_const_t<Pool>*>(&pool)),
-        count_(std::max<Index>(static_cast<Index>(pool.NumThreads()), 1)),
+        count_(detail::max_of<Index>(static_cast<Index>(pool.NumThreads()), 1)),
         schedule_(
             [](void* erased, std::function<void()> job) { static_cast<Pool*>(erased)->Schedule(std::move(job)); }) {}
 
@@ -59,7 +59,7 @@ class Team {
   /// Calls work(task, worker) for every task, in rising order of start. No two running tasks share a worker.
   template <class Work>
   void run(Index tasks, const Work& work) const {
-    const Index workers = std::min(size_, tasks);
+    const Index workers = min_of(size_, tasks);
     if (workers <= 1) {
       for (Index task = 0; task < tasks; ++task) work(task, Index{0});
       return;

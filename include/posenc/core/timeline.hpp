@@ -68,12 +68,12 @@ class Timeline {
   PositionRange range(Span span) const {
     const double start = tokens(0, 0).position(span.first);
     PositionRange range{start, start};
-    const Index step = consecutive() ? std::max<Index>(span.size() - 1, 1) : 1;
+    const Index step = consecutive() ? max_of<Index>(span.size() - 1, 1) : 1;
     for (Index line = 0; line < batch() * axes(); ++line) {
       const Tokens row = tokens(line % batch(), 0);
       for (Index token = span.first; token < span.last; token += step) {
         const double position = row.position(token, line / batch());
-        range = {std::min(range.least, position), std::max(range.most, position),
+        range = {min_of(range.least, position), max_of(range.most, position),
                  is_whole(position) ? range.fraction : position};
       }
     }

@@ -76,7 +76,7 @@ class View {
     Index stride = 1;
     for (int axis = Rank - 1; axis >= 0; --axis) {
       strides_[at(axis)] = stride;
-      stride = detail::capped_product(stride, std::max<Index>(extent(axis), 1));
+      stride = detail::capped_product(stride, detail::max_of<Index>(extent(axis), 1));
     }
     validate();
   }
@@ -168,10 +168,10 @@ class View {
     Index count = 1, reach = 0;
     for (int axis = 0; axis < Rank; ++axis) {
       check(extent(axis) >= 0, "extents must not be negative, got {}", extents_);
-      count = detail::capped_product(count, std::max<Index>(extent(axis), 1));
+      count = detail::capped_product(count, detail::max_of<Index>(extent(axis), 1));
       check(count <= detail::max_elements, "the size must not overflow, got extents {}", extents_);
       const bool in_range = stride(axis) >= -detail::max_elements && stride(axis) <= detail::max_elements;
-      if (in_range) reach += detail::capped_product(std::abs(stride(axis)), std::max<Index>(extent(axis) - 1, 0));
+      if (in_range) reach += detail::capped_product(std::abs(stride(axis)), detail::max_of<Index>(extent(axis) - 1, 0));
       check(in_range && reach <= detail::max_elements, "offsets must not overflow, got extents {} and strides {}",
             extents_, strides_);
     }

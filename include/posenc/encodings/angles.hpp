@@ -56,7 +56,7 @@ struct AngleTable {
       turns.push_back(to_turns(wave.frequency));
       frequencies.push_back(wave.frequency);
       axis.push_back(static_cast<Scalar>(wave.axis));
-      axes = std::max(axes, wave.axis + 1);
+      axes = max_of(axes, wave.axis + 1);
     }
     for (std::uint64_t offset = 0; offset < offsets; ++offset) {
       for (const std::uint64_t step : turns) {
@@ -167,7 +167,7 @@ class Angles {
 
  private:
   struct Place {
-    Index base = std::numeric_limits<Index>::min();
+    Index base = std::numeric_limits<Index>::lowest();
     double fraction = 0;
     Index row = 0;
   };

@@ -19,7 +19,7 @@ inline Limits common_limits(const Limits& a, const Limits& b) {
   const Check check("Chain");
   const auto agreed = [&](std::string_view name, Index x, Index y, Index any) {
     check(x <= any || y <= any || x == y, "both encodings must have the same {}, got {} and {}", name, x, y);
-    return std::max(x, y);
+    return max_of(x, y);
   };
   const auto is_table = [](const Limits& limits) { return limits.max_length != 0 && !limits.extensible; };
   const auto [shorter, longer] = std::minmax(a.max_length, b.max_length);

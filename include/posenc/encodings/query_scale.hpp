@@ -43,7 +43,7 @@ class QueryScale {
     detail::Check("QueryScale::scale_at").finite("position", position);
     // In integers, as -Ofast would divide by a rounded reciprocal and miss a step.
     const auto whole = static_cast<Index>(std::floor(std::clamp(position, -reach, reach)));
-    const Index steps = std::max<Index>(whole + options_.offset, 0) / options_.interval;
+    const Index steps = detail::max_of<Index>(whole + options_.offset, 0) / options_.interval;
     return 1 + options_.beta * std::log1p(static_cast<double>(steps));
   }
 

@@ -125,13 +125,13 @@ inline Schedule scale(const Unscaled& plain, const PositionInterpolation& s) {
 
 inline Schedule scale(const Unscaled& plain, const Ntk& s) {
   plain.check_factor(s.factor);
-  const auto slowest = static_cast<double>(std::max<Index>(plain.pairs - 1, 1));
+  const auto slowest = static_cast<double>(max_of<Index>(plain.pairs - 1, 1));
   return plain.map([&](Index i, double w) { return w * std::pow(s.factor, -static_cast<double>(i) / slowest); });
 }
 
 inline Schedule scale(const Unscaled& plain, const DynamicNtk& s) {
   plain.check_stretch(s.factor, s.original_length);
-  const Index length = std::max(plain.length, s.original_length);
+  const Index length = max_of(plain.length, s.original_length);
   const double excess = static_cast<double>(length - s.original_length) / static_cast<double>(s.original_length);
   Schedule schedule = scale(plain, Ntk{1 + s.factor * excess});
   schedule.max_length = length;
@@ -152,8 +152,8 @@ inline Schedule scale(const Unscaled& plain, const Yarn& s) {
   };
   const double fast = index_that_turns(s.beta_fast), slow = index_that_turns(s.beta_slow);
   // Released models clamp to d - 1, not to the last pair, and make a ramp of no width 0.001 wide.
-  const double low = std::max(s.truncate ? std::floor(fast) : fast, 0.0);
-  const double high = std::min(s.truncate ? std::ceil(slow) : slow, 2 * pairs - 1);
+  const double low = max_of(s.truncate ? std::floor(fast) : fast, 0.0);
+  const double high = min_of(s.truncate ? std::ceil(slow) : slow, 2 * pairs - 1);
   const double width = high == low ? 0.001 : high - low;
   Schedule schedule = plain.map([&](Index i, double w) {
     return blend(w, s.factor, 1 - std::clamp((static_cast<double>(i) - low) / width, 0.0, 1.0));
@@ -186,7 +186,7 @@ inline Schedule scale(const Unscaled& plain, const LongRope& s) {
   Schedule schedule = plain.map([&](Index i, double w) { return w / factors[to_size(i)]; });
   const double stretch = std::log(s.factor) / std::log(static_cast<double>(s.original_length));
   schedule.attention_factor = s.attention_factor.value_or(std::sqrt(1 + stretch));
-  schedule.max_length = std::max(plain.length, s.original_length);
+  schedule.max_length = max_of(plain.length, s.original_length);
   return schedule;
 }
 

@@ -73,7 +73,7 @@ class Rotation {
     const Index stride = round_up(columns_.size(), P::size), block = heads_together ? 1 : room / stride;
     const Index apart = x_.extent(0) / streams;
     for (Index first = 0; first < x_.extent(1); first += block) {
-      const Index count = std::min(block, x_.extent(1) - first);
+      const Index count = min_of(block, x_.extent(1) - first);
       for (Index t = 0; t < count; ++t) {
         angles.seek(tokens_, first + t);
         angles.store(cos.data() + t * stride, sin.data() + t * stride);

@@ -77,7 +77,7 @@ class T5Bias {
     const auto growth = [exact](Index n) { return std::log(static_cast<double>(n) / static_cast<double>(exact)); };
     const double steps = growth(distance) / growth(options_.max_distance) * static_cast<double>(count - exact);
     constexpr double rounding = 1e-9;  // a distance exactly on an edge, such as 16 of 128, opens the next bucket
-    return std::min(exact + static_cast<Index>(steps + rounding), count - 1);
+    return detail::min_of(exact + static_cast<Index>(steps + rounding), count - 1);
   }
 
   T5BiasOptions options_;

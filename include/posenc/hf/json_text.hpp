@@ -47,7 +47,7 @@ struct StandardJson {
 inline std::size_t quoted_length(std::string_view text) {
   std::size_t end = 1;
   while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2U : 1U;
-  return std::min(end + 1, text.size());
+  return min_of(end + 1, text.size());
 }
 
 inline StandardJson to_standard_json(std::string_view text) {
@@ -80,7 +80,7 @@ inline std::ptrdiff_t line_at(std::string_view text, std::size_t offset) {
 inline std::string excerpt_at(std::string_view text, std::size_t offset) {
   constexpr std::size_t reach = 24;
   std::string_view before = text.substr(0, offset), after = text.substr(before.size(), reach);
-  before.remove_prefix(std::max(before.rfind('\n') + 1, before.size() - std::min(before.size(), reach)));
+  before.remove_prefix(max_of(before.rfind('\n') + 1, before.size() - min_of(before.size(), reach)));
   std::string excerpt = std::string(before).append(after.substr(0, after.find_first_of("\r\n")));
   std::replace_if(
       excerpt.begin(), excerpt.end(), [](char c) { return c < ' ' || c > '~'; }, '?');

@@ -118,7 +118,7 @@ inline std::vector<bool> first_and_last_of_period(const Settings& config, const 
 }
 
 inline std::vector<bool> last_of_period_or_stack(const Settings& config, const LayerPattern& pattern, Index layers) {
-  return last_of_period(config, {.period = std::min(period_of(config, pattern), layers)}, layers);
+  return last_of_period(config, {.period = min_of(period_of(config, pattern), layers)}, layers);
 }
 
 inline std::vector<bool> at_offset_in_period(const Settings& config, const LayerPattern& pattern, Index layers) {

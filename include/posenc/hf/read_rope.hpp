@@ -214,7 +214,7 @@ class RopeReader {
       for (const Setting& value : parameters_[key].list(pairs, pairs)) values.push_back(value.factor());
       return values;
     };
-    LongRope s{parameters_["factor"] ? factor() : std::max(ratio(), 1.0), original_length(), per_pair("short_factor"),
+    LongRope s{parameters_["factor"] ? factor() : max_of(ratio(), 1.0), original_length(), per_pair("short_factor"),
                per_pair("long_factor"), given_attention_factor()};
     if (rope_.dialect == RopeDialect::phi_moe) {
       s.attention_factor = parameters_["short_mscale"].factor();

@@ -202,8 +202,8 @@ class StackReader {
         return;
       case WindowRule::centred:
         if (size % 2 == 0) {
-          layer.refusal = format("sees {} earlier keys and {} later ones, which no window expresses: {} is even",
-                                 size / 2 - 1, size / 2, given.name());
+          layer.refusal = filled_in("sees {} earlier keys and {} later ones, which no window expresses: {} is even",
+                                    size / 2 - 1, size / 2, given.name());
         }
         [[fallthrough]];
       case WindowRule::half_inclusive:

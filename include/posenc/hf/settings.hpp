@@ -42,7 +42,7 @@ class Setting {
   /// `rule` completes "KEY must ...".
   template <class... Values>
   [[noreturn]] void refuse(std::string_view rule, const Values&... values) const {
-    check_.fail("{} must {}, got {}", name_, format(rule, values...), shown());
+    check_.fail("{} must {}, got {}", name_, filled_in(rule, values...), shown());
   }
 
   template <class... Values>
@@ -78,9 +78,10 @@ class Setting {
   std::vector<Setting> list(Index least, Index most) const {
     const bool fine =
         exists() && json_->is_array() && to_size(least) <= json_->size() && json_->size() <= to_size(most);
-    require(fine, "be a list of {} values", least == most ? to_text(least) : format("{} to {}", least, most));
+    require(fine, "be a list of {} values", least == most ? to_text(least) : filled_in("{} to {}", least, most));
     std::vector<Setting> items;
-    for (const nlohmann::json& item : *json_) items.emplace_back(check_, &item, format("{}[{}]", name_, items.size()));
+    for (const nlohmann::json& item : *json_)
+      items.emplace_back(check_, &item, filled_in("{}[{}]", name_, items.size()));
     return items;
   }
 
@@ -88,7 +89,7 @@ class Setting {
   Setting of_layer(Index index, Index layers) const {
     require(exists() && json_->is_array() && json_->size() >= to_size(layers),
             "be a list with a value for each of {} layers", layers);
-    return {check_, &(*json_)[to_size(index)], format("{}[{}]", name_, index)};
+    return {check_, &(*json_)[to_size(index)], filled_in("{}[{}]", name_, index)};
   }
 
   std::vector<std::string> keys(Index most) const {
@@ -125,7 +126,7 @@ class Setting {
   std::string shown() const {
     constexpr std::size_t longest = 60;
     if (!exists()) return "nothing: the key is missing";
-    if (json_->is_array()) return format("a list of {}", json_->size());
+    if (json_->is_array()) return filled_in("a list of {}", json_->size());
     if (json_->is_object()) return "an object";
     if (json_->is_number_float()) return to_text(number());
     const std::string all = json_->dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);

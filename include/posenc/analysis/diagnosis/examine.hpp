@@ -14,16 +14,16 @@
 namespace posenc::detail::diagnosis {
 
 inline std::string failure_text(const Sample& failure) {
-  return format("at position {}, {}", failure.position, failure.flaw);
+  return filled_in("at position {}, {}", failure.position, failure.flaw);
 }
 
 /// Empty unless the kernel makes something out of zeros.
 inline std::string addition_text(Probe& probe, const Expectation& expected) {
   const Numbers output = probe(Numbers(probe.head_dim()), 1);
   for (std::size_t channel = 0; channel < output.size(); ++channel) {
-    if (!is_finite(output[channel])) return format("at position 1, channel {} is not finite", channel);
+    if (!is_finite(output[channel])) return filled_in("at position 1, channel {} is not finite", channel);
     if (std::abs(output[channel]) <= expected.gross_error()) continue;
-    return format("at position 1, it adds {} to channel {} of a head of zeros", number(output[channel]), channel);
+    return filled_in("at position 1, it adds {} to channel {} of a head of zeros", number(output[channel]), channel);
   }
   return {};
 }
@@ -32,10 +32,10 @@ inline std::string addition_text(Probe& probe, const Expectation& expected) {
 inline std::string change_text(const Numbers& before, const Numbers& after, Index position, double tolerance) {
   for (std::size_t channel = 0; channel < before.size(); ++channel) {
     if (!is_finite(before[channel])) continue;
-    const double limit = tolerance * std::max(4.0, std::abs(before[channel]));  // inputs reach 4
+    const double limit = tolerance * max_of(4.0, std::abs(before[channel]));  // inputs reach 4
     if (is_finite(after[channel]) && std::abs(after[channel] - before[channel]) <= limit) continue;
-    return format("for one input at position {}, channel {} is first {} and later {}", position, channel,
-                  number(before[channel]), number(after[channel]));
+    return filled_in("for one input at position {}, channel {} is first {} and later {}", position, channel,
+                     number(before[channel]), number(after[channel]));
   }
   return {};
 }
@@ -52,8 +52,9 @@ inline void explain_angles(const Sampler& sampler, const Record& record, const E
   explain_start(motions, tolerance, course, report);
   Drift(sampler, record, course, tolerance).explain(report);
   if (record.rounding > expected.tolerance) {
-    report.add("precision", format("from position 0 the outputs are rounded by {} of their size, expected at most {}",
-                                   number(record.rounding, 2), number(expected.tolerance)));
+    report.add("precision",
+               filled_in("from position 0 the outputs are rounded by {} of their size, expected at most {}",
+                         number(record.rounding, 2), number(expected.tolerance)));
   }
   if (record.failure) report.add("range", failure_text(*record.failure));
 }
@@ -68,8 +69,8 @@ inline void explain_map(Probe& probe, const Expectation& expected, Report& repor
     return report.add("no rotation", failure_text(*record.failure));
   }
   if (pairing.pairs().empty()) {
-    return report.add("no rotation", format("the kernel turns no channel, expected {}",
-                                            channels_text(slice_of(expected, expected.options.layout))));
+    return report.add("no rotation", filled_in("the kernel turns no channel, expected {}",
+                                               channels_text(slice_of(expected, expected.options.layout))));
   }
   if (!pairing.slice()) return explain_irregular_pairs(pairing.pairs(), expected, report);
   explain_slice(*pairing.slice(), expected, report);
@@ -80,7 +81,7 @@ inline void explain_map(Probe& probe, const Expectation& expected, Report& repor
 inline std::string examine(Kernel kernel, const Expectation& expected) {
   Probe probe(std::move(kernel), expected.head_dim());
   const Numbers input = mixed_head(probe.head_dim(), 0);
-  const Index position = std::min(early_positions - 1, expected.last);
+  const Index position = min_of(early_positions - 1, expected.last);
   const Numbers first = probe(input, position);
   const auto change = [&] { return change_text(first, probe(input, position), position, expected.tolerance); };
 
@@ -92,8 +93,8 @@ inline std::string examine(Kernel kernel, const Expectation& expected) {
   // Either of these makes all that was measured worthless.
   Report verdict;
   if (probe.stray_write()) {
-    verdict.add("memory", format("the kernel writes head[{}], expected only head[0] to head[{}]", *probe.stray_write(),
-                                 probe.head_dim() - 1));
+    verdict.add("memory", filled_in("the kernel writes head[{}], expected only head[0] to head[{}]",
+                                    *probe.stray_write(), probe.head_dim() - 1));
   } else if (!state.empty()) {
     verdict.add("state", state);
   }

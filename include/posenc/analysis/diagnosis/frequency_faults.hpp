@@ -23,7 +23,7 @@ inline void explain_theta(double theta, const Expectation& expected, Report& rep
     cause = ", as if its exponent were divided by the width of the whole head";
   }
   report.add("theta",
-             format("the kernel has {}, expected {}{}", number(theta, 9), number(expected.options.theta, 9), cause));
+             filled_in("the kernel has {}, expected {}{}", number(theta, 9), number(expected.options.theta, 9), cause));
 }
 
 /// Names the pairs that differ from `wanted`, and gives both values for the slowest of those that differ most.
@@ -36,14 +36,15 @@ inline std::string misfits_text(const Spectrum& spectrum, const Numbers& wanted)
   };
   std::size_t worst = misfits[0];
   for (const std::size_t pair : misfits) worst = gap(pair) > 0.99 * gap(worst) ? pair : worst;
-  return format("; of pairs {} to {}, which differ, pair {} turns by {} radians a position, expected {}",
-                misfits.front(), misfits.back(), worst, number(spectrum.size(worst)), number(std::abs(wanted[worst])));
+  return filled_in("; of pairs {} to {}, which differ, pair {} turns by {} radians a position, expected {}",
+                   misfits.front(), misfits.back(), worst, number(spectrum.size(worst)),
+                   number(std::abs(wanted[worst])));
 }
 
 inline void explain_scaling(const std::string& found, double theta, const Recipes& recipes, const Spectrum& spectrum,
                             Report& report) {
-  report.add("scaling", format("the kernel has {}, expected {}{}", found, recipes.scaling_name(recipes.expected()),
-                               misfits_text(spectrum, recipes.frequencies({theta}))));
+  report.add("scaling", filled_in("the kernel has {}, expected {}{}", found, recipes.scaling_name(recipes.expected()),
+                                  misfits_text(spectrum, recipes.frequencies({theta}))));
 }
 
 /// For frequencies that no recipe gives. The fastest pairs may still tell theta.
@@ -98,7 +99,7 @@ inline Numbers explain_frequencies(const std::vector<Motion>& motions, const Exp
 /// Returns the sign of each pair's frequency. A pair that is too slow or too noisy to tell follows the others.
 inline Numbers explain_direction(const std::vector<Motion>& motions, const Expectation& expected, Report& report) {
   const auto wanted = [&](std::size_t pair) {
-    return expected.frequencies[std::min(pair, expected.frequencies.size() - 1)];
+    return expected.frequencies[min_of(pair, expected.frequencies.size() - 1)];
   };
   std::vector<std::size_t> reversed;
   std::size_t compared = 0;
@@ -111,9 +112,10 @@ inline Numbers explain_direction(const std::vector<Motion>& motions, const Expec
   const bool all = !reversed.empty() && reversed.size() == compared;
   if (!reversed.empty()) {
     const std::size_t pair = reversed[0];
-    report.add("direction",
-               format("the kernel turns {} the other way: pair {} by {} radians a position, expected {}",
-                      all ? "the pairs" : "some pairs", pair, number(motions[pair].frequency), number(wanted(pair))));
+    report.add(
+        "direction",
+        filled_in("the kernel turns {} the other way: pair {} by {} radians a position, expected {}",
+                  all ? "the pairs" : "some pairs", pair, number(motions[pair].frequency), number(wanted(pair))));
   }
   Numbers signs;
   for (std::size_t pair = 0; pair < motions.size(); ++pair) {

@@ -41,18 +41,18 @@ inline double scatter_about(double frequency, const std::vector<Sample>& samples
                             std::size_t count) {
   double scatter = 0;
   for (std::size_t index = 0; index < count; ++index) {
-    scatter = std::max(scatter, std::abs(angles[index] - frequency * static_cast<double>(samples[index].position)));
+    scatter = max_of(scatter, std::abs(angles[index] - frequency * static_cast<double>(samples[index].position)));
   }
   return scatter;
 }
 
 /// The largest scatter of any pair at the early positions: how coarsely the kernel rounds its angles from the start.
 inline double early_scatter(const std::vector<Sample>& samples) {
-  const std::size_t end = std::min(to_size(early_positions), samples.size() - 1);
+  const std::size_t end = min_of(to_size(early_positions), samples.size() - 1);
   double scatter = 0;
   for (std::size_t pair = 0; pair < samples[0].angles.size(); ++pair) {
     const Numbers angles = unwrapped_angles(samples, pair);
-    scatter = std::max(scatter, scatter_about(angles[end] / static_cast<double>(end), samples, angles, end));
+    scatter = max_of(scatter, scatter_about(angles[end] / static_cast<double>(end), samples, angles, end));
   }
   return scatter;
 }
@@ -62,7 +62,7 @@ inline double early_scatter(const std::vector<Sample>& samples) {
 inline Motion motion_of(const Record& record, std::size_t pair, double usual_scatter) {
   const std::vector<Sample>& samples = record.samples;
   const Numbers angles = unwrapped_angles(samples, pair);
-  const double noise = std::max(1e-6, 2 * record.rounding);
+  const double noise = max_of(1e-6, 2 * record.rounding);
   Motion motion{.phase = samples[0].angles[pair]};
   for (std::size_t end = 1; end < samples.size(); ++end) {
     const Index reach = samples[end].position;
@@ -77,7 +77,7 @@ inline Motion motion_of(const Record& record, std::size_t pair, double usual_sca
     const bool by_chance = scatter < 4 * usual_scatter && change < std::abs(frequency) / 32;
     if (scatter > 1 || (contradicts && !by_chance)) break;
     if (contradicts) motion = {.phase = motion.phase};
-    motion.phase_error = std::min(motion.phase_error, 2 * scatter + noise);
+    motion.phase_error = min_of(motion.phase_error, 2 * scatter + noise);
     if (error < motion.frequency_error) motion = {motion.phase, motion.phase_error, frequency, error};
   }
   return motion;
@@ -136,7 +136,7 @@ inline double longest_stall(const std::vector<Sample>& samples) {
     if (samples[index].angles == samples[index - 1].angles) {
       ++stall;
     } else {
-      longest = std::max(longest, std::exchange(stall, 1));
+      longest = max_of(longest, std::exchange(stall, 1));
     }
   }
   return longest;
@@ -149,7 +149,7 @@ inline std::vector<Motion> motions_of(Record record, const Expectation& expected
   for (std::size_t pair = 0; pair < record.samples[0].angles.size(); ++pair)
     motions.push_back(motion_of(record, pair, usual_scatter));
   const double stall = longest_stall(record.samples);
-  for (std::size_t pair = 0; stall > 1 && pair < std::min(motions.size(), expected.frequencies.size()); ++pair) {
+  for (std::size_t pair = 0; stall > 1 && pair < min_of(motions.size(), expected.frequencies.size()); ++pair) {
     // A fast pair that moves in leaps would pass for a slow one.
     if (std::abs(expected.frequencies[pair]) * stall > 2) motions[pair] = {.phase = motions[pair].phase};
   }
@@ -175,7 +175,7 @@ inline std::optional<Shift> read_shift(const std::vector<Motion>& hands, int tur
     const double miss = wrapped(hand.phase - hand.frequency * guess) / hand.frequency;
     if (std::abs(miss) > shift->error + error) return {};
     const double weight = shift->error * shift->error / (shift->error * shift->error + error * error);
-    shift = Shift{guess + weight * miss, std::min(shift->error, error)};
+    shift = Shift{guess + weight * miss, min_of(shift->error, error)};
   }
   return shift;
 }

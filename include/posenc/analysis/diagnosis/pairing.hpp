@@ -24,8 +24,8 @@ struct Slice {
   }
 
   bool holds(std::size_t a, std::size_t b) const {
-    const std::size_t first = std::min(a, b), step = distance == 1 ? 2 : 1;
-    return std::max(a, b) == first + distance && first >= start && (first - start) % step == 0 &&
+    const std::size_t first = min_of(a, b), step = distance == 1 ? 2 : 1;
+    return max_of(a, b) == first + distance && first >= start && (first - start) % step == 0 &&
            (first - start) / step < pairs;
   }
 };
@@ -47,7 +47,7 @@ inline Link link_of(Probe& probe, const Expectation& expected, std::size_t chann
   Numbers unit(probe.head_dim());
   unit[channel] = 1;
   Link link{channel};
-  for (Index position = 1;; position = std::min(3 * position, expected.last)) {
+  for (Index position = 1;; position = min_of(3 * position, expected.last)) {
     const Numbers output = probe(unit, position);
     if (!std::all_of(output.begin(), output.end(), is_finite)) return link;
     for (std::size_t other = 0; other < output.size(); ++other) {
@@ -81,8 +81,8 @@ class Pairing {
     for (std::size_t channel = 0; channel < links_.size(); ++channel) {
       const Link& link = links_[channel];
       if (link.strength <= expected.gross_error() || links_[link.partner].partner == channel) continue;
-      return format("at position {} it sends channel {} into channel {}, but not the reverse", link.position, channel,
-                    link.partner);
+      return filled_in("at position {} it sends channel {} into channel {}, but not the reverse", link.position,
+                       channel, link.partner);
     }
     return {};
   }

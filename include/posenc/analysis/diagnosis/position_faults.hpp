@@ -36,7 +36,7 @@ struct Course {
 
 /// The least error of an angle that counts. Rounded outputs blur it, and are reported on their own.
 inline double angle_tolerance(const Record& record, const Expectation& expected) {
-  return std::max(expected.tolerance, 4 * record.rounding);
+  return max_of(expected.tolerance, 4 * record.rounding);
 }
 
 /// Fills in where the course starts.
@@ -50,11 +50,11 @@ inline void explain_start(const std::vector<Motion>& motions, double tolerance, 
   for (std::size_t pair = 0; pair < motions.size(); ++pair) course.phases[pair] = motions[pair].phase;
   if (const std::optional<double> shift = shift_of(motions)) {
     course.shift = *shift;
-    report.add("offset", format("the kernel takes position 0 for position {}, expected 0",
-                                number(*shift, is_whole(2 * *shift) ? 16 : 4)));
+    report.add("offset", filled_in("the kernel takes position 0 for position {}, expected 0",
+                                   number(*shift, is_whole(2 * *shift) ? 16 : 4)));
   } else {
-    report.add("phase", format("at position 0 the kernel turns pair {} by {} radians, expected 0", worst,
-                               number(motions[worst].phase)));
+    report.add("phase", filled_in("at position 0 the kernel turns pair {} by {} radians, expected 0", worst,
+                                  number(motions[worst].phase)));
   }
 }
 
@@ -66,7 +66,7 @@ class Drift {
     Numbers errors(course.frequencies.size());
     for (const Sample& sample : record.samples) {
       for (std::size_t pair = 0; pair < errors.size(); ++pair) {
-        errors[pair] = std::max(errors[pair], course.error(sample, pair));
+        errors[pair] = max_of(errors[pair], course.error(sample, pair));
       }
       errors_so_far_.push_back(errors);
     }
@@ -79,14 +79,15 @@ class Drift {
     const std::optional<Sample> broken = first_broken(*drift);
     if (!broken || drift->position < broken->position) {
       const Index end = broken ? broken->position - 1 : record_.samples.back().position;
-      const double largest = std::max(largest_error(end), error_of(*drift));
-      report.add("precision",
-                 format("the angles drift from position {}, {}; up to position {} the largest error seen is {} radians",
-                        drift->position, values_text(*drift), end, number(largest, 2)));
+      const double largest = max_of(largest_error(end), error_of(*drift));
+      report.add(
+          "precision",
+          filled_in("the angles drift from position {}, {}; up to position {} the largest error seen is {} radians",
+                    drift->position, values_text(*drift), end, number(largest, 2)));
     }
     if (broken) {
-      report.add("range",
-                 format("the angles leave their course from position {}, {}", broken->position, values_text(*broken)));
+      report.add("range", filled_in("the angles leave their course from position {}, {}", broken->position,
+                                    values_text(*broken)));
     }
   }
 
@@ -96,12 +97,12 @@ class Drift {
   Numbers beyond_any_rounding(Index position) const {
     const double reach = static_cast<double>(position) + 2 * std::abs(course_.shift);
     const bool past_half = static_cast<double>(position) > 8192 + 2 * std::abs(course_.shift);
-    const double far_above_earlier = 64 * std::max(tolerance_, largest_error(position / 2));
+    const double far_above_earlier = 64 * max_of(tolerance_, largest_error(position / 2));
     Numbers limits;
     for (std::size_t pair = 0; pair < course_.frequencies.size(); ++pair) {
       const double in_16_bits = 4 * tolerance_ + course_.worst_rounding(pair, position);
       const double in_float = far_above_earlier + 0x1p-22 * std::abs(course_.frequencies[pair]) * reach;
-      limits.push_back(past_half ? std::min(in_16_bits, in_float) : in_16_bits);
+      limits.push_back(past_half ? min_of(in_16_bits, in_float) : in_16_bits);
     }
     return limits;
   }
@@ -111,13 +112,13 @@ class Drift {
   std::optional<Sample> first_broken(const Sample& drift) const {
     const std::optional<Sample> proof = first_astray([&](Index position) { return beyond_any_rounding(position); });
     if (!proof) return {};
-    const Index near = proof->position * 7 / 8, far = proof->position / 2;
-    const bool gradual = largest_error(near) > 4 * std::max(largest_error(far), error_of(drift));
-    const Numbers& rounding = errors_up_to(gradual ? far : near);
+    const Index just_before = proof->position * 7 / 8, halfway = proof->position / 2;
+    const bool gradual = largest_error(just_before) > 4 * max_of(largest_error(halfway), error_of(drift));
+    const Numbers& rounding = errors_up_to(gradual ? halfway : just_before);
     return first_astray([&](Index position) {
       Numbers limits = beyond_any_rounding(position);
       for (std::size_t pair = 0; pair < limits.size(); ++pair) {
-        limits[pair] = std::min(limits[pair], std::max(tolerance_, 8 * rounding[pair]));
+        limits[pair] = min_of(limits[pair], max_of(tolerance_, 8 * rounding[pair]));
       }
       return limits;
     });
@@ -174,8 +175,8 @@ class Drift {
 
   std::string values_text(const Sample& sample) const {
     const std::size_t pair = worst_pair(sample);
-    return format("where pair {} is at {} radians, expected {}", pair, number(sample.angles[pair]),
-                  number(course_.angle(pair, sample.position)));
+    return filled_in("where pair {} is at {} radians, expected {}", pair, number(sample.angles[pair]),
+                     number(course_.angle(pair, sample.position)));
   }
 
   const Sampler& sampler_;

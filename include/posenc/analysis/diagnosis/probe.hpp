@@ -47,7 +47,7 @@ struct Expectation {
   std::size_t head_dim() const { return to_size(options.head_dim); }
 
   /// An error that no rounding explains, not even that of arithmetic in bfloat16.
-  double gross_error() const { return std::max(1.0 / 32, 2 * tolerance); }
+  double gross_error() const { return max_of(1.0 / 32, 2 * tolerance); }
 };
 
 /// The early positions, 17 in each later octave, and the last. Most are odd, which a short mantissa cannot hold.

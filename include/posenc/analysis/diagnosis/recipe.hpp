@@ -75,8 +75,8 @@ class Recipes {
     if (recipe.kind == Recipe::Kind::none) return "none";
     if (recipe.kind == Recipe::Kind::expected && !has_factor()) return name_;
     const char* const other = recipe.kind == Recipe::Kind::ntk ? "Ntk" : "PositionInterpolation";
-    return format("{} with factor {}", recipe.kind == Recipe::Kind::expected ? name_ : other,
-                  number(recipe.factor == 0 ? factor_ : recipe.factor, 9));
+    return filled_in("{} with factor {}", recipe.kind == Recipe::Kind::expected ? name_ : other,
+                     number(recipe.factor == 0 ? factor_ : recipe.factor, 9));
   }
 
  private:

@@ -65,7 +65,7 @@ class Sampler {
           is_finite(outputs.mixed[channel])) {
         continue;
       }
-      note(sample, 2, [&] { return format("channel {} is not finite", channel); });
+      note(sample, 2, [&] { return filled_in("channel {} is not finite", channel); });
     }
   }
 
@@ -73,7 +73,7 @@ class Sampler {
     for (std::size_t channel = 0; channel < outputs.mixed.size(); ++channel) {
       const double own = outputs.firsts[channel];
       sample.gains.push_back(is_paired(channel) ? std::hypot(own, outputs.seconds[channel]) : own);
-      if (sample.gains.back() == 0) note(sample, 2, [&] { return format("channel {} becomes zero", channel); });
+      if (sample.gains.back() == 0) note(sample, 2, [&] { return filled_in("channel {} becomes zero", channel); });
     }
   }
 
@@ -82,24 +82,24 @@ class Sampler {
     const double c = outputs.firsts[pair.second], d = outputs.seconds[pair.second];
     sample.angles.push_back(std::atan2(c - b, a + d));
     note(sample, std::hypot(a - d, b + c) / sample.gains[pair.first], [&] {
-      return format("channels {} and {} are {} by [{} {}; {} {}], expected the form [c -s; s c]", pair.first,
-                    pair.second, a * d < b * c ? "reflected" : "multiplied", number(a, 4), number(b, 4), number(c, 4),
-                    number(d, 4));
+      return filled_in("channels {} and {} are {} by [{} {}; {} {}], expected the form [c -s; s c]", pair.first,
+                       pair.second, a * d < b * c ? "reflected" : "multiplied", number(a, 4), number(b, 4),
+                       number(c, 4), number(d, 4));
     });
   }
 
   void check_channel(const Outputs& outputs, const Numbers& input, std::size_t channel, Sample& sample) const {
-    const std::size_t first = std::min(channel, partners_[channel]), second = std::max(channel, partners_[channel]);
+    const std::size_t first = min_of(channel, partners_[channel]), second = max_of(channel, partners_[channel]);
     const double gain = sample.gains[channel], size = std::abs(gain) * std::hypot(input[first], input[second]);
     const double linear = outputs.firsts[channel] * input[first] + outputs.seconds[channel] * input[second];
     note(sample, std::abs(outputs.mixed[channel] - linear) / size, [&] {
-      return format("channel {} is not linear in its pair: it is {}, expected {} from the outputs for 0 and 1", channel,
-                    number(outputs.mixed[channel]), number(linear));
+      return filled_in("channel {} is not linear in its pair: it is {}, expected {} from the outputs for 0 and 1",
+                       channel, number(outputs.mixed[channel]), number(linear));
     });
     if (first_gains_.size() != input.size() || first_gains_[channel] == 0) return;
     note(sample, std::abs(gain / first_gains_[channel] - 1), [&] {
-      return format("channel {} is multiplied by {}, expected {} as at position 0", channel, number(gain),
-                    number(first_gains_[channel]));
+      return filled_in("channel {} is multiplied by {}, expected {} as at position 0", channel, number(gain),
+                       number(first_gains_[channel]));
     });
   }
 
@@ -121,7 +121,7 @@ inline Record record_of(const Sampler& sampler, const Expectation& expected) {
   Record record;
   for (const Index position : positions_to_probe(expected.last)) {
     const bool early = position <= early_positions;
-    const double limit = early ? expected.gross_error() : std::max(expected.tolerance, 4 * record.rounding);
+    const double limit = early ? expected.gross_error() : max_of(expected.tolerance, 4 * record.rounding);
     Sample sample = sampler(position);
     if (sample.error > limit) {
       const Index passing = record.samples.empty() ? -1 : record.samples.back().position;
@@ -129,7 +129,7 @@ inline Record record_of(const Sampler& sampler, const Expectation& expected) {
       record.failure = first == position ? sample : sampler(first);
       break;
     }
-    if (early) record.rounding = std::max(record.rounding, sample.error);
+    if (early) record.rounding = max_of(record.rounding, sample.error);
     record.samples.push_back(std::move(sample));
   }
   return record;

@@ -20,8 +20,8 @@ inline double slack_of(const Motion& motion, bool first) {
   if (first && size > 0 && std::abs(size - std::exp2(std::round(std::log2(size)))) <= measured) return measured;
   const double octave = size == 0 ? 0x1p-100 : std::ldexp(1.0, std::ilogb(size));
   double rounded = 0;
-  for (const double spacing : {octave * 0x1p-7, std::max(octave * 0x1p-10, 0x1p-24)}) {
-    if (std::abs(std::remainder(size, spacing)) <= motion.frequency_error) rounded = std::max(rounded, 1.5 * spacing);
+  for (const double spacing : {octave * 0x1p-7, max_of(octave * 0x1p-10, 0x1p-24)}) {
+    if (std::abs(std::remainder(size, spacing)) <= motion.frequency_error) rounded = max_of(rounded, 1.5 * spacing);
   }
   return measured + rounded;
 }
@@ -48,7 +48,7 @@ class Spectrum {
   /// The pairs whose frequencies cannot be these, even with `extra` room. Those past the list's end are not compared.
   std::vector<std::size_t> misfits(const Numbers& frequencies, double extra = 0) const {
     std::vector<std::size_t> found;
-    for (std::size_t pair = 0; pair < std::min(pairs(), frequencies.size()); ++pair) {
+    for (std::size_t pair = 0; pair < min_of(pairs(), frequencies.size()); ++pair) {
       if (std::abs(sizes_[pair] - std::abs(frequencies[pair])) > slacks_[pair] + extra) found.push_back(pair);
     }
     return found;
@@ -63,7 +63,7 @@ class Spectrum {
     for (std::size_t pair = first + 1; pair < pairs() && is_measured(pair); ++pair) {
       const double steps = static_cast<double>(pairs()) / static_cast<double>(pair - first);
       Interval next{steps * std::log(least(first) / most(pair)), steps * std::log(most(first) / least(pair))};
-      if (!run.empty()) next = {std::max(next.low, run.back().low), std::min(next.high, run.back().high)};
+      if (!run.empty()) next = {max_of(next.low, run.back().low), min_of(next.high, run.back().high)};
       if (next.low > next.high) break;
       run.push_back(next);
     }
