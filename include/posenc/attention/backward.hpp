@@ -196,7 +196,8 @@ void attend_backward(const Check& check, const Backward<Scalar>& encoding, const
   const Problem problem(check, encoding.forward, tensors.q, tensors.kv.k, tensors.kv.v, tensors.out, options);
   check_gradients(check, encoding, tensors, options);
   if (problem.has_queries()) return AttentionBackward<Scalar>(problem, encoding, tensors).run();
-  for (const Region& unseen : {Region(tensors.gradients.k), Region(tensors.gradients.v)}) {
+  for (const View<Scalar, 4>* gradient : {&tensors.gradients.k, &tensors.gradients.v}) {
+    const Region unseen(*gradient);
     for (Index index = 0; !unseen.empty() && index < problem.kv_head_count() * problem.keys; ++index) {
       const KvHead head = problem.kv_head(index / problem.keys);
       std::fill_n(reinterpret_cast<Scalar*>(unseen.row(head.batch, head.head, index % problem.keys)), unseen.width(),

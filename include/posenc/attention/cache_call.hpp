@@ -43,8 +43,8 @@ class CacheCall {
   /// Checks an append, and changes nothing.
   CacheState state_after(const Region& k, const Region& v) const {
     const Index tokens = k.extents[2];
-    const std::array keys{shape_.batch, shape_.kv_heads, tokens, shape_.head_dim};
-    const std::array values{shape_.batch, shape_.kv_heads, tokens, cache_.value_dim()};
+    const Extents keys{shape_.batch, shape_.kv_heads, tokens, shape_.head_dim};
+    const Extents values{shape_.batch, shape_.kv_heads, tokens, cache_.value_dim()};
     check_(k.extents == keys, "k must have the cache's shape {} (batch, kv_heads, tokens, head_dim), got {}", keys,
            k.extents);
     check_(v.extents == values, "v must have the cache's shape {} (batch, kv_heads, tokens, value_dim), got {}", values,

@@ -66,10 +66,10 @@ class LayerPass {
   void check_outputs(std::initializer_list<NamedRegion> outputs) const {
     check_written(check_, outputs,
                   {{"x", x_}, {"memory", memory_}, {"mask", Region(options_.mask)}, {"bias", Region(options_.bias)}});
-    for (const Projection<const Scalar>& own : {layer_.query, layer_.key, layer_.value, layer_.output}) {
+    for (const Projection<const Scalar>* own : {&layer_.query, &layer_.key, &layer_.value, &layer_.output}) {
       for (const auto& [name, output] : outputs) {
-        check_apart(check_, name, output, "the weights", Region(own.weight));
-        check_apart(check_, name, output, "the weights", Region(own.bias));
+        check_apart(check_, name, output, "the weights", Region(own->weight));
+        check_apart(check_, name, output, "the weights", Region(own->bias));
       }
     }
   }

@@ -21,17 +21,13 @@ template <class Real = double>
 void merge(const Operand<Real>& out, const View<Real, 3>& log_sum, const Operand<Real>& part,
            const View<const Real, 3>& part_log_sum) {
   const Check check("merge_attention");
-  const std::array rows{out.extents[0], out.extents[1], out.extents[2]};
+  const std::array<Index, 3> rows{out.extents[0], out.extents[1], out.extents[2]};
   check(part.extents == out.extents, "part must have out's shape {}, got {}", out.extents, part.extents);
   check(extents_of(log_sum) == rows, "log_sum_exp must have the shape {}, got {}", rows, extents_of(log_sum));
   check(extents_of(part_log_sum) == rows, "part_log_sum_exp must have the shape {}, got {}", rows,
         extents_of(part_log_sum));
-  check_apart(check, "out", out, "log_sum_exp", Region(log_sum));
-  for (const auto& [name, written] : {std::pair{"out", Region(out)}, std::pair{"log_sum_exp", Region(log_sum)}}) {
-    check_writable(check, name, written);
-    check_apart(check, name, written, "part", part);
-    check_apart(check, name, written, "part_log_sum_exp", Region(part_log_sum));
-  }
+  check_written(check, {{"log_sum_exp", Region(log_sum)}, {"out", out}},
+                {{"part", part}, {"part_log_sum_exp", Region(part_log_sum)}});
 
   Scratch scratch;
   const Slots<Real> values(scratch, 2, out.width());

@@ -41,9 +41,9 @@ struct AttentionShape {
     check(k.width() == head_dim, "k must have q's head_dim of {}, got shape {}", head_dim, k.extents);
     check(kv_heads > 0 ? heads % kv_heads == 0 : heads == 0, "k's heads must divide q's {} heads, got shape {}", heads,
           k.extents);
-    check(v.extents == std::array{batch, kv_heads, keys, value_dim},
+    check(v.extents == Extents{batch, kv_heads, keys, value_dim},
           "v must have the batch, heads and keys of k {}, got shape {}", k.extents, v.extents);
-    const std::array wanted{batch, heads, queries, value_dim};
+    const Extents wanted{batch, heads, queries, value_dim};
     check(out.extents == wanted, "out must have the shape {} (batch, heads, queries, v's width), got {}", wanted,
           out.extents);
   }
@@ -128,8 +128,8 @@ struct Problem : AttentionShape {
   template <class T>
   View<T, 4> broadcast(const Check& check, std::string_view name, const View<T, 4>& view) const {
     if (!is_given(view)) return {};
-    const std::array full{batch, heads, queries, keys};
-    std::array<Index, 4> extents = full, strides{};
+    const Extents full{batch, heads, queries, keys};
+    Extents extents = full, strides{};
     for (int axis = 0; axis < 4; ++axis) {
       check(view.extent(axis) == 1 || view.extent(axis) == full[to_size(axis)],
             "{} must have the shape {} (batch, heads, queries, keys) or extents of 1, got {}", name, full,

@@ -7,6 +7,8 @@
 #include <concepts>
 #include <cstdint>
 
+#include "standard.hpp"
+
 namespace posenc::detail {
 
 template <class T>

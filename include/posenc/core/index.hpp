@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "standard.hpp"
+
 namespace posenc {
 
 using Index = std::ptrdiff_t;

@@ -6,6 +6,8 @@
 
 #include <Eigen/Core>
 
+#include "standard.hpp"
+
 #if defined(EIGEN_VECTORIZE_AVX512DQ)
 #define POSENC_ISA_BASE avx512dq
 #elif defined(EIGEN_VECTORIZE_AVX512)
@@ -26,11 +28,24 @@
 #define POSENC_ISA_BASE scalar
 #endif
 
-#if defined(__FMA__) && defined(__F16C__)
+// MSVC has no macro or switch for either extension: /arch:AVX2 allows both. clang-cl defines the usual macros.
+#if defined(_MSC_VER) && !defined(__clang__) && defined(__AVX2__)
+#define POSENC_HAS_FMA
+#define POSENC_HAS_F16C
+#else
+#if defined(__FMA__)
+#define POSENC_HAS_FMA
+#endif
+#if defined(__F16C__)
+#define POSENC_HAS_F16C
+#endif
+#endif
+
+#if defined(POSENC_HAS_FMA) && defined(POSENC_HAS_F16C)
 #define POSENC_ISA_EXTRAS _fma_f16c
-#elif defined(__FMA__)
+#elif defined(POSENC_HAS_FMA)
 #define POSENC_ISA_EXTRAS _fma
-#elif defined(__F16C__)
+#elif defined(POSENC_HAS_F16C)
 #define POSENC_ISA_EXTRAS _f16c
 #else
 #define POSENC_ISA_EXTRAS _plain
@@ -43,13 +58,18 @@
 #define POSENC_ISA POSENC_PASTE(POSENC_ISA_BASE, POSENC_ISA_EXTRAS)
 
 #if defined(__GNUC__)
-#define POSENC_ISA_TAG [[gnu::abi_tag(POSENC_QUOTE(POSENC_ISA))]]
 #define POSENC_INLINE [[gnu::always_inline]] inline
+#else
+#define POSENC_INLINE inline
+#endif
+
+// nvcc warns of these. Eigen is scalar under it, and the lack of a tag keeps its members apart from all others.
+#if defined(__GNUC__) && !defined(__NVCC__)
+#define POSENC_ISA_TAG [[gnu::abi_tag(POSENC_QUOTE(POSENC_ISA))]]
 #define POSENC_UNROLL _Pragma("GCC unroll 24")  // a register tile stays in registers at -O2 only when unrolled
 #define POSENC_UNROLL_BY_4 _Pragma("GCC unroll 4")
 #else
 #define POSENC_ISA_TAG
-#define POSENC_INLINE inline
 #define POSENC_UNROLL
 #define POSENC_UNROLL_BY_4
 #endif

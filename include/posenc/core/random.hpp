@@ -6,6 +6,8 @@
 #include <random>
 #include <span>
 
+#include "standard.hpp"
+
 namespace posenc::detail {
 
 /// The deviation of a new learned table, as in GPT-2 and BERT.

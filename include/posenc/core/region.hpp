@@ -13,11 +13,14 @@
 
 namespace posenc::detail {
 
+/// Spelt out at each use, as nvcc 13 passes on broken code for a std::array whose type it has deduced.
+using Extents = std::array<Index, 4>;
+
 /// Always four axes: a view of lower rank gains axes of extent 1 at the front.
 struct Region {
   std::byte* data = nullptr;
   Index element_size = 0;
-  std::array<Index, 4> extents = {1, 1, 1, 1};
+  Extents extents = {1, 1, 1, 1};
   std::array<Index, 4> strides = {};  // in bytes
 
   template <class T, int Rank>

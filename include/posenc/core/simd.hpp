@@ -43,7 +43,7 @@ POSENC_INLINE __m512 widen(const Eigen::half* from) {
 POSENC_INLINE void narrow(__m512 packet, Eigen::half* to) {
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_maskz_cvtps_ph(0xffff, packet, _MM_FROUND_TO_NEAREST_INT));
 }
-#elif defined(EIGEN_VECTORIZE_AVX) && defined(__F16C__)
+#elif defined(EIGEN_VECTORIZE_AVX) && defined(POSENC_HAS_F16C)
 POSENC_INLINE __m256 widen(const Eigen::half* from) {
   return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
 }
@@ -247,7 +247,7 @@ struct Pack {
 /// As a pack does it. Left to the compiler, a * b + c might be fused in one loop and not in another.
 template <std::floating_point Scalar>
 POSENC_INLINE Scalar multiply_add(Scalar a, Scalar b, Scalar c) {
-#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#if defined(POSENC_HAS_FMA) || defined(__ARM_FEATURE_FMA)
   return std::fma(a, b, c);
 #else
   return a * b + c;
