@@ -33,11 +33,11 @@ class WeightRows {
     for (Index key = 0; key < weights_.width(); ++key) {
       const double weight = row[to_size(key)];
       check_(is_finite(weight) && weight >= 0, "{} must be finite and not negative, got {} at {}", name_, weight,
-             std::array{batch, head, query, key});
+             Extents{batch, head, query, key});
       sum += weight;
     }
     check_(sum <= largest_sum, "each row of {} must sum to at most 1, got {} at {}", name_, sum,
-           std::array{batch, head, query});
+           std::array<Index, 3>{batch, head, query});
     if (sum == 0) return {};
     for (double& weight : row) weight /= sum;
     return row;
