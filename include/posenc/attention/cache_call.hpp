@@ -108,6 +108,7 @@ class CacheCall {
     kv.order = at.order;
     if (at.order.evicted > 0 && cache_.sinks() > 0) kv.raw_sinks.emplace(rows_of(cache_.raw_sinks_, cache_.sinks()));
     const Problem problem(check_, hooks, q, kv.k, kv.v, out, options);
+    if (problem.has_queries() && options.window) check_window(at, problem, *options.window);
     prepare();
     if (problem.has_queries()) FusedAttention<Scalar>(problem, hooks, q, kv, out).run();
   }
@@ -139,6 +140,18 @@ class CacheCall {
       hooks.limits.max_length = 0;
     }
     return hooks;
+  }
+
+  /// A cache that is at least as large as the window promises each query the keys that it would see in decoding token
+  /// by token: its whole window or, where the sinks leave less room than that, a full ring. A smaller cache evicts by
+  /// intent.
+  void check_window(const CacheState& at, const Problem& problem, Index window) const {
+    const Index first = max_of(problem.query_offset, at.order.sinks), held = first - at.order.sinks + 1;
+    if (at.order.evicted == 0 || window > shape_.capacity || first >= problem.query_offset + problem.queries) return;
+    check_(held >= min_of(window, at.order.ring),
+           "keys inside the window of {} must not have been evicted, which here needs a capacity of {}, got {}; "
+           "enlarge it, or append and truncate fewer tokens at once",
+           window, shape_.capacity + window - held, shape_.capacity);
   }
 
   /// Some tokens of `from`, whose token 0 stands at `start` in the stream, to the rows from `row` on.
