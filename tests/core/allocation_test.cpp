@@ -1,21 +1,28 @@
 // What the library takes from the heap. This file replaces operator new, so it is a program of its own.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdlib>
+#include <functional>
 #include <new>
 #include <posenc/posenc.hpp>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "support/buffer.hpp"
+#include "support/dense.hpp"
 
 namespace {
 
 std::atomic<std::size_t> requested_bytes = 0;
+thread_local long requests_until_failure = -1;  // from then on all fail; negative for never
 
 void* counted_allocation(std::size_t bytes, std::align_val_t alignment = std::align_val_t{alignof(std::max_align_t)}) {
+  if (requests_until_failure == 0) throw std::bad_alloc();
+  if (requests_until_failure > 0) --requests_until_failure;
   requested_bytes += bytes;
   const auto unit = static_cast<std::size_t>(alignment);
   void* memory = std::aligned_alloc(unit, (bytes / unit + 1) * unit);
@@ -137,6 +144,173 @@ TEST(Allocation, TheBackwardPassTakesMemoryLinearInLength) {
                     for_4096 = attention_bytes(t5, 4096, false, true);
   EXPECT_LE(for_4096, 4 * for_1024);
   EXPECT_LT(for_4096, 4096U * 4096U / 2) << "that is a byte for each visible pair of tokens";
+}
+
+/// Its jobs never start, so the caller does all the work, in the memory that so many threads would need.
+struct IdlePool {
+  int threads;
+
+  int NumThreads() const { return threads; }
+  void Schedule(const std::function<void()>& /*job*/) const {}
+};
+
+TEST(Allocation, APoolGetsMemoryOnlyForTheTasksThatThereAre) {
+  Dense q({1, 1, 16, 16}), k({1, 1, 1 << 14, 16}), out(q.shape), d_k(k.shape), weights({1, 1, 16, 1 << 14});
+  Dense<double> log_sum_exp({1, 1, 1, 16});
+  const std::size_t key_bytes = k.cells.size() * sizeof(float);
+  const auto backward_bytes = [&](IdlePool pool) {
+    const AttentionOptions options{
+        .log_sum_exp = log_sum_exp.rows(), .threads = pool, .attention_weights = weights.view()};
+    EXPECT_LT(bytes_requested_by([&] { attention(NoPE(), q.view(), k.view(), k.view(), out.view(), options); }),
+              key_bytes);
+    return bytes_requested_by([&] {
+      attention_backward(NoPE(), q.view(), k.view(), k.view(), out.view(), q.view(), {.k = d_k.view()}, options);
+    });
+  };
+  EXPECT_EQ(backward_bytes({64}), backward_bytes({1}));
+}
+
+TEST(Allocation, FewQueriesDoNotUnpackACache) {
+  const Index heads = 1, keys = 1 << 15, width = 64, tile_bytes = 512 * 2 * width * 4;
+  Dense<Eigen::half> k({1, heads, keys, width});
+  KvCache<Eigen::half> cache({.kv_heads = heads, .head_dim = width, .capacity = keys});
+  cache.append(NoPE(), k.view(), k.view());
+  IdlePool pool{2};
+  for (const Index queries : {9, 25}) {  // one block for each KV head, and two
+    Dense q({1, 8 * heads, queries, width}), out(q.shape);
+    const std::size_t bytes =
+        bytes_requested_by([&] { attention(NoPE(), q.view(), cache, out.view(), {.threads = pool}); });
+    EXPECT_LT(bytes, static_cast<std::size_t>(4 * pool.threads * tile_bytes)) << queries << " queries";
+  }
+}
+
+/// Lets memory run out at each request of a call in turn. `fresh()` makes the state, and `seen(state)` is all that a
+/// user can tell of it. The call must either throw and change nothing, or do all its work.
+template <class Fresh, class Call, class Seen>
+void expect_all_or_nothing(const Fresh& fresh, const Call& call, const Seen& seen) {
+  auto done = fresh();
+  const auto before = seen(done);
+  call(done);
+  const auto after = seen(done);
+  ASSERT_NE(before, after);
+  long allowed = 0;
+  for (bool ran_out = true; ran_out; ++allowed) {
+    auto state = fresh();
+    bool threw = false;
+    std::thread([&] {
+      requests_until_failure = allowed;
+      try {
+        call(state);
+      } catch (const std::bad_alloc&) {
+        threw = true;
+      }
+      ran_out = std::exchange(requests_until_failure, -1) == 0;
+    }).join();
+    ASSERT_TRUE(seen(state) == (threw ? before : after)) << "after " << allowed << " requests";
+  }
+  EXPECT_GT(allowed, 2) << "the call takes no memory";
+}
+
+using Floats = std::vector<float>;
+
+/// What each of two queries makes of a cache, and its size.
+Floats contents_of(const KvCache<float>& cache) {
+  Dense q({1, 1, 2, 8}, 1.0F), out(q.shape);
+  attention(NoPE(), q.view(), cache, out.view(), {.causal = true});
+  out.cells.push_back(static_cast<float>(cache.size()));
+  return out.cells;
+}
+
+struct OutOfMemory : testing::Test {
+  static constexpr Index tokens = 100;
+  Random random{1};
+  Dense<float> x{{1, 1, tokens, 8}, random};
+  IdlePool pool{2};
+  T5Bias<float> t5{{.heads = 1}};
+  MultiHeadAttention<float> layer{{.d_model = 8, .heads = 1}};
+
+  KvCache<float> filled_cache(Index capacity) {
+    KvCache<float> cache({.kv_heads = 1, .head_dim = 8, .capacity = capacity, .sinks = 1});
+    cache.append(NoPE(), x.view().slice(2, capacity % 7, 9), x.view().slice(2, 0, 9));
+    return cache;
+  }
+
+  /// For a call whose outputs all lie in one array.
+  template <class Call>
+  void expect_all_or_nothing_written(Index size, const Call& call) {
+    expect_all_or_nothing([&] { return Floats(static_cast<std::size_t>(size), 1.0F); },
+                          [&](Floats& cells) { call(cells.data()); }, std::identity());
+  }
+};
+
+TEST_F(OutOfMemory, ALayerLeavesItsCache) {
+  Dense out(x.shape);
+  expect_all_or_nothing(
+      [&] { return filled_cache(2 * tokens); },
+      [&](KvCache<float>& cache) { layer.forward(t5, x.rows(), cache, out.rows(), {.threads = pool}); }, contents_of);
+}
+
+TEST_F(OutOfMemory, AttentionWritesNeitherResultNorWeights) {
+  expect_all_or_nothing_written(tokens * (8 + tokens), [&](float* to) {
+    attention(t5, x.view(), x.view(), x.view(), View<float, 4>(to, x.shape),
+              {.threads = pool, .attention_weights = {to + tokens * 8, {1, 1, tokens, tokens}}});
+  });
+}
+
+TEST_F(OutOfMemory, TheBackwardPassWritesNoGradient) {
+  Dense q({2, 1, 8 * tokens, 8}, random), k({2, 1, 10, 8}, random), out(q.shape);
+  Dense<double> log_sum_exp({1, 2, 1, 8 * tokens});
+  const AttentionOptions options{.log_sum_exp = log_sum_exp.rows(), .threads = pool};
+  attention(t5, q.view(), k.view(), k.view(), out.view(), options);
+  expect_all_or_nothing_written(32 + std::ssize(q.cells), [&](float* to) {
+    attention_backward(t5, q.view(), k.view(), k.view(), out.view(), q.view(),
+                       {.q = {to + 32, q.shape}, .weights = {to, {32, 1}}}, options);
+  });
+}
+
+TEST_F(OutOfMemory, ALayerAddsToNoGradient) {
+  expect_all_or_nothing_written(64 + 64 + 32, [&](float* to) {
+    layer.backward(t5, x.rows(), x.rows(),
+                   {.query = {{to, {8, 8}}, {}}, .output = {{to + 64, {8, 8}}, {}}, .weights = {to + 128, {32, 1}}},
+                   {.threads = pool});
+  });
+}
+
+template <class T, class Seen>
+void expect_whole_assignment(const T& old, const T& larger, const Seen& seen) {
+  expect_all_or_nothing([&] { return old; }, [&](T& state) { state = larger; }, seen);
+}
+
+TEST_F(OutOfMemory, AnAssignmentChangesNothing) {
+  expect_whole_assignment(filled_cache(10), filled_cache(20), contents_of);
+  expect_whole_assignment(layer, MultiHeadAttention<float>({.d_model = 16, .heads = 1}), [](const auto& held) {
+    return Floats{held.query().weight(1, 1), held.output().weight(1, 1)};
+  });
+  const auto effects = [](const AnyEncoding<float>& encoding) {
+    const Limits limits = encoding.limits();
+    Dense cells({1, std::max<Index>(limits.heads, 1), 2, std::max({limits.d_model, limits.head_dim, Index{2}})}, 1.0F);
+    encode_embeddings(encoding, cells.rows());
+    encode_keys(encoding, cells.view());
+    add_bias(encoding, cells.view(), {}, {});
+    return cells.cells;
+  };
+  const Rope<float> rope({.head_dim = 2}), wider({.head_dim = 64});
+  expect_whole_assignment(rope, wider, effects);
+  expect_whole_assignment(Chain(rope, rope), Chain(wider, wider), effects);
+  expect_whole_assignment(Sinusoidal<float>({.d_model = 2}), Sinusoidal<float>({.d_model = 64}), effects);
+  expect_whole_assignment(t5, T5Bias<float>({.heads = 4, .max_distance = 256}), effects);
+  expect_whole_assignment(Alibi<float>({.heads = 1}), Alibi<float>({.heads = 4}), effects);
+  expect_whole_assignment(Learnable<float>({.d_model = 2, .max_length = 2}),
+                          Learnable<float>({.d_model = 8, .max_length = 2}), effects);
+}
+
+TEST_F(OutOfMemory, AnAssignmentOfTheSameSizesNeedsNoneAndKeepsViewsGood) {
+  const MultiHeadAttention<float> other_layer({.d_model = 8, .heads = 1, .seed = 1});
+  const T5Bias<float> other_t5({.heads = 1, .seed = 1});
+  const View<float, 2> weights = layer.key().weight, table = t5.weights();
+  EXPECT_EQ(bytes_requested_by([&] { layer = other_layer, t5 = other_t5; }), 0U);
+  EXPECT_EQ(weights(1, 1), other_layer.key().weight(1, 1));
+  EXPECT_EQ(table(1, 0), other_t5.weights()(1, 0));
 }
 
 }  // namespace

@@ -5,10 +5,12 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 
 #include "../core/backward_hooks.hpp"
 #include "../core/memory.hpp"
+#include "../core/sums.hpp"
 #include "../core/threads.hpp"
 #include "backward_block.hpp"
 
@@ -44,23 +46,28 @@ class AttentionBackward {
         encoding_(encoding),
         t_(tensors),
         needed_(problem.needed()),
-        team_(problem.team()),
+        d_weights_(encoding.hooks.bias == nullptr ? View<Scalar, 2>() : encoding.d_weights),
         block_queries_(min_of(round_up(divide_up(block_rows, p_.group()), strip_rows), p_.queries)),
-        parts_(std::clamp<Index>(blocks() / least_blocks, 1, divide_up(tasks_wanted, p_.kv_heads))),
+        parts_(count_parts()),
+        team_(problem.team().at_most(min_of(p_.kv_head_count() * parts_, affordable(worker_bytes())))),
         at_once_(min_of(parts_, team_.size())),
-        wave_(p_.heads_per_wave(team_, at_once_, head_bytes())),
+        wave_(min_of(p_.heads_per_wave(team_, at_once_, head_bytes()), affordable(head_bytes()))),
         biases_(problem, encoding.forward, needed_, scratch_),
         keys_(scratch_, team_.size(), BackwardKeys<Scalar>::size(p_, needed_)),
+        recent_weights_(scratch_, team_.size(), weight_count()),
         bias_sums_(scratch_, team_.size(), weight_count() > 0 ? p_.group() * biases_.tabulated().size() : 0),
-        sums_(scratch_, wave_ * slots_per_head(), key_sums() + weight_count()),
+        key_sums_(scratch_, wave_ * slots_per_head(), key_sums()),
+        weight_sums_(scratch_, wave_ * slots_per_head(), weight_count()),
+        weight_totals_(scratch_.take<double>(weight_count())),
         blocks_(scratch_.take<BackwardBlock<Scalar>>(team_.size())) {
     for (Index worker = 0; worker < team_.size(); ++worker) {
-      std::construct_at(blocks_ + worker, p_, p_.group() * block_queries_, needed_.size(), scratch_);
+      std::construct_at(blocks_ + worker, p_, biases_, p_.group() * block_queries_, needed_.size(), scratch_);
     }
   }
 
   void run() const {
     biases_.fill(team_);
+    std::fill_n(weight_totals_, weight_count(), 0.0);
     for (Index first = 0; first < p_.kv_head_count(); first += wave_) {
       const Index heads = min_of(wave_, p_.kv_head_count() - first);
       for (Index round = 0; round < divide_up(parts_, at_once_); ++round) {
@@ -74,16 +81,37 @@ class AttentionBackward {
           if (parts.last == parts_) store_keys(p_.kv_head(first + head), slot_of(head, 0), worker);
         });
       }
-      for (Index head = 0; head < heads; ++head) add_weights(slot_of(head, 0));
+      for (Index head = 0; head < heads; ++head)
+        add_row(weight_sums_[slot_of(head, 0)], weight_count(), weight_totals_);
     }
+    add_totals(weight_totals_, d_weights_);
   }
 
  private:
   static constexpr Index block_rows = 96;
-  static constexpr Index least_blocks = 4;  // in a part, to repay the packing of its keys
-  static constexpr Index tasks_wanted = 16;
 
   Index blocks() const { return divide_up(p_.queries, block_queries_); }
+
+  // Enough to give threads work. d_k and d_v are summed within parts and then across them, so very many queries get
+  // more parts, which keeps both sums short.
+  Index count_parts() const {
+    constexpr Index least_blocks = 4;  // in a part, to repay the packing of its keys
+    constexpr Index tasks_wanted = 16, short_sum = 128;
+    const Index window = min_of(p_.options.window.value_or(p_.queries), p_.queries);
+    const Index terms = min_of(blocks(), 2 * window / block_queries_);  // the blocks that see one key
+    const auto balanced = static_cast<Index>(std::sqrt(static_cast<double>(terms)));
+    return max_of(std::clamp<Index>(blocks() / least_blocks, 1, divide_up(tasks_wanted, p_.kv_heads)),
+                  min_of(terms / short_sum, balanced));
+  }
+
+  // A worker holds a whole head, and so does a slot. So that a large pool does not multiply the memory, the workers get
+  // as much as the call's own tensors take, and so does a wave.
+  Index affordable(Index bytes) const {
+    constexpr Index least_budget = 256 << 20;
+    const Index tensors = (p_.query_elements() + p_.key_elements()) * Index{sizeof(Scalar)};
+    return max_of<Index>(max_of(least_budget, tensors) / bytes, 1);
+  }
+  Index worker_bytes() const { return BackwardKeys<Scalar>::size(p_, needed_) * Index{sizeof(Scalar)}; }
 
   // A head's first slot gathers the sums of all its parts, and the others are used again in each round.
   Index slots_per_head() const { return min_of(parts_, at_once_ + 1); }
@@ -91,35 +119,37 @@ class AttentionBackward {
     return head * slots_per_head() + (part < at_once_ ? part : 1 + part % at_once_);
   }
 
-  // A slot's sums are d_k, d_v and d_weights, in that order.
+  // A slot's key sums are d_k and d_v, in that order.
   Index columns() const { return round_up(needed_.size(), panel); }
   Index key_sums() const { return columns() * (p_.head_dim + p_.value_dim); }
-  Index weight_count() const {
-    return encoding_.hooks.bias == nullptr ? 0 : encoding_.d_weights.extent(0) * encoding_.d_weights.extent(1);
+  Index weight_count() const { return WeightSums<Scalar>::size_of(d_weights_); }
+  KeyGradient<Scalar> d_k(Index slot) const {
+    return {is_given(t_.gradients.k) ? key_sums_[slot] : nullptr, p_.head_dim};
   }
-  KeyGradient<Scalar> d_k(Index slot) const { return {is_given(t_.gradients.k) ? sums_[slot] : nullptr, p_.head_dim}; }
   KeyGradient<Scalar> d_v(Index slot) const {
-    return {is_given(t_.gradients.v) ? sums_[slot] + columns() * p_.head_dim : nullptr, p_.value_dim};
-  }
-  View<Scalar, 2> d_weights(Index slot) const {
-    if (weight_count() == 0) return {};
-    return {sums_[slot] + key_sums(), extents_of(encoding_.d_weights)};
+    return {is_given(t_.gradients.v) ? key_sums_[slot] + columns() * p_.head_dim : nullptr, p_.value_dim};
   }
 
   // Never 0, as a wave's size is divided by it.
-  Index head_bytes() const { return slots_per_head() * (key_sums() + weight_count() + 1) * Index{sizeof(Scalar)}; }
+  Index head_bytes() const {
+    return slots_per_head() * (key_sums() * Index{sizeof(Scalar)} + (weight_count() + 1) * Index{sizeof(double)});
+  }
 
   void run_task(KvHead head, Index part, Index slot, Index worker) const {
-    std::fill_n(sums_[slot], key_sums(), Scalar{0});
+    std::fill_n(key_sums_[slot], key_sums(), Scalar{0});
     const BackwardKeys<Scalar> keys(p_, encoding_.forward, t_.kv, head, needed_, keys_[worker]);
-    BackwardTask<Scalar> task{
-        .needed = needed_,
-        .keys = keys,
-        .scorer = {p_, biases_, head.batch, !keys.all_finite()},
-        .d_k = d_k(slot),
-        .d_v = d_v(slot),
-        .d_bias = {p_, encoding_.hooks, biases_.tabulated(), head, bias_sums_[worker], d_weights(slot)},
-        .wants_q = is_given(t_.gradients.q)};
+    BackwardTask<Scalar> task{.needed = needed_,
+                              .keys = keys,
+                              .scorer = {p_, biases_, head.batch, !keys.all_finite()},
+                              .d_k = d_k(slot),
+                              .d_v = d_v(slot),
+                              .d_bias = {p_,
+                                         encoding_.hooks,
+                                         biases_.tabulated(),
+                                         head,
+                                         bias_sums_[worker],
+                                         {d_weights_, 1, recent_weights_[worker], weight_sums_[slot]}},
+                              .wants_q = is_given(t_.gradients.q)};
     BackwardBlock<Scalar>& block = blocks_[worker];
     for (Index b = part; b < blocks(); b += parts_) {  // parts take turns, and so share a causal mask evenly
       const QueryRows rows{p_, head, Span{0, p_.queries}.piece(b, block_queries_)};
@@ -132,7 +162,8 @@ class AttentionBackward {
 
   void join(Index head, Span parts) const {
     for (Index part = max_of<Index>(parts.first, 1); part < parts.last; ++part) {
-      add_row(sums_[slot_of(head, part)], key_sums() + weight_count(), sums_[slot_of(head, 0)]);
+      add_row(key_sums_[slot_of(head, part)], key_sums(), key_sums_[slot_of(head, 0)]);
+      add_row(weight_sums_[slot_of(head, part)], weight_count(), weight_sums_[slot_of(head, 0)]);
     }
   }
 
@@ -146,23 +177,23 @@ class AttentionBackward {
     if (is_given(to.v)) d_v(slot).store(Operand<Scalar>(to.v), head, needed_, keys_[worker], [](auto&&...) {});
   }
 
-  void add_weights(Index slot) const {
-    const View<Scalar, 2> sums = d_weights(slot);
-    for (Index i = 0; i < sums.extent(0); ++i) add_row(&sums(i, 0), sums.extent(1), &encoding_.d_weights(i, 0));
-  }
-
   const Problem& p_;
   const Backward<Scalar>& encoding_;
   const BackwardTensors<Scalar>& t_;
-  Span needed_;  // the keys that any query can reach
-  Team team_;
+  Span needed_;                // the keys that any query can reach
+  View<Scalar, 2> d_weights_;  // empty unless the bias has weights and their gradient is wanted
   Index block_queries_;
-  Index parts_, at_once_;  // of one head, in all and in a round
-  Index wave_;             // heads at a time
+  Index parts_;  // of one head
+  Team team_;
+  Index at_once_;  // parts in a round
+  Index wave_;     // heads at a time
   Scratch scratch_;
   BiasTable<Scalar> biases_;
-  Slots<Scalar> keys_, bias_sums_;  // for each worker
-  Slots<Scalar> sums_;              // for each head of a wave, slots_per_head()
+  Slots<Scalar> keys_, recent_weights_;  // for each worker
+  Slots<double> bias_sums_;              // likewise
+  Slots<Scalar> key_sums_;               // for each head of a wave, slots_per_head()
+  Slots<double> weight_sums_;            // likewise
+  double* weight_totals_;
   BackwardBlock<Scalar>* blocks_;
 };
 

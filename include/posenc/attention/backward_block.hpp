@@ -11,6 +11,7 @@
 #include <array>
 #include <limits>
 
+#include "../core/sums.hpp"
 #include "backward_keys.hpp"
 #include "bias_gradient.hpp"
 #include "query_rows.hpp"
@@ -38,12 +39,14 @@ class BackwardBlock {
   static constexpr Index tile_keys = 256;
 
  public:
-  BackwardBlock(const Problem& p, Index most_rows, Index keys, Scratch& scratch)
+  BackwardBlock(const Problem& p, const BiasTable<Scalar>& biases, Index most_rows, Index keys, Scratch& scratch)
       : p_(p),
+        biases_(biases),
         // A cache line more than a power of two, so that a column does not crowd into a few sets of the cache.
         stride_(min_of(round_up(keys, panel), tile_keys) + cache_line / Index{sizeof(Scalar)}),
         d_q_stride_(round_up(p.head_dim, P::size)),
-        rows_(scratch.take<Row>(most_rows)) {
+        rows_(scratch.take<Row>(most_rows)),
+        d_q_totals_(scratch.take<double>(most_rows * d_q_stride_)) {
     const auto part = [](Index count) { return round_up(count, alignment); };
     const Index q = part(most_rows * d_q_stride_), out = part(most_rows * p.value_dim),
                 tile = part(most_rows * stride_);
@@ -71,12 +74,17 @@ class BackwardBlock {
   }
 
   void see(BackwardTask<Scalar>& task, Span reach) {
-    const Index origin = task.needed.first;
+    constexpr Index tiles_per_settling = 16;
+    const Index origin = task.needed.first, size = count_ * d_q_stride_;
+    const bool settles = task.wants_q && reach.size() > tiles_per_settling * tile_keys;
+    if (settles) std::fill_n(d_q_totals_, size, 0.0);
     for (Index first = round_down(reach.first - origin, panel); !reach.empty() && first < reach.last - origin;
          first += tile_keys) {
       task.scorer.move_to(Span{first, first + tile_keys}.shifted(origin).within(task.needed));
       see_tile(task, first);
+      if (settles && first / tile_keys % tiles_per_settling == 0) settle(d_q_, size, d_q_totals_);
     }
+    if (settles) add_totals(d_q_totals_, View<Scalar, 2>(d_q_, {1, size}));
   }
 
   void store(const QueryRows& rows, const BackwardHooks<Scalar>& hooks, const Operand<Scalar>& d_q) const {
@@ -107,14 +115,15 @@ class BackwardBlock {
       std::fill_n(d_out, p_.value_dim, Scalar{0});
       return;
     }
-    const volatile auto rounded = static_cast<Scalar>(log_sum_exp);  // or -Ofast may skip the rounding
+    const double shifted = log_sum_exp - biases_.shift(rows.kv_head.batch, row);
+    const volatile auto rounded = static_cast<Scalar>(shifted);  // or -Ofast may skip the rounding
     row.shift = rounded;
-    row.fine_shift = static_cast<Scalar>(log_sum_exp - rounded);
+    row.fine_shift = static_cast<Scalar>(shifted - rounded);
     row.mean = dot_rows(d_out, out, p_.value_dim);
   }
 
   /// The tile starts at column `first` of the head.
-  void see_tile(const BackwardTask<Scalar>& task, Index first) {
+  void see_tile(BackwardTask<Scalar>& task, Index first) {
     Span seen;
     for (Index r = 0; r < count_; r += strip_rows) {
       seen = seen.joined(see_strip(task, first, Span{r, min_of(r + strip_rows, count_)}));
@@ -134,7 +143,7 @@ class BackwardBlock {
   }
 
   /// Returns the columns of the tile for which it wrote weights and gradients. They start at a panel.
-  Span see_strip(const BackwardTask<Scalar>& task, Index first, Span rows) {
+  Span see_strip(BackwardTask<Scalar>& task, Index first, Span rows) {
     std::array<typename Scorer<Scalar>::Sight, strip_rows> sights;
     Span columns;
     for (Index i = 0; i < rows.size(); ++i) {
@@ -146,8 +155,8 @@ class BackwardBlock {
     if (columns.empty()) return {};
 
     Scalar *const weights = weights_ + rows.first * stride_, *const d_scores = d_scores_ + rows.first * stride_;
-    multiply<Scalar, Scalar>({rows.size(), q_ + rows.first * p_.head_dim, p_.head_dim, weights + packs.first, stride_},
-                             task.keys.k_transposed(packs.shifted(first)));
+    task.keys.score({rows.size(), q_ + rows.first * p_.head_dim, p_.head_dim, weights + packs.first, stride_},
+                    packs.shifted(first));
     multiply<Scalar, Scalar>(
         {rows.size(), d_out_ + rows.first * p_.value_dim, p_.value_dim, d_scores + packs.first, stride_},
         task.keys.v_transposed(packs.shifted(first)));
@@ -161,7 +170,7 @@ class BackwardBlock {
   }
 
   /// From the two products to the row's weights and the gradient of q . k.
-  void see_row(const BackwardTask<Scalar>& task, Index first, Index r, const typename Scorer<Scalar>::Sight& sight) {
+  void see_row(BackwardTask<Scalar>& task, Index first, Index r, const typename Scorer<Scalar>::Sight& sight) {
     const Row& row = rows_[r];
     Scalar *const weights = weights_ + r * stride_, *const d_scores = d_scores_ + r * stride_;
     if (p_.options.softcap) find_slopes(static_cast<Scalar>(*p_.options.softcap), row.written, weights);
@@ -200,8 +209,10 @@ class BackwardBlock {
   }
 
   const Problem& p_;
+  const BiasTable<Scalar>& biases_;
   Index stride_, d_q_stride_, count_ = 0;
   Row* rows_;
+  double* d_q_totals_;
   Scalar *q_, *q_transposed_, *d_q_, *d_out_, *d_out_transposed_;
   Scalar *weights_, *d_scores_, *slopes_, *bias_room_;
 };

@@ -29,8 +29,8 @@ class BackwardKeys {
                Scalar* memory)
       : p_(p),
         columns_(round_up(needed.size(), panel)),
-        k_by_channel_(memory),
-        v_by_channel_(k_by_channel_ + columns_ * p.head_dim),
+        k_to_score_(memory),
+        v_by_channel_(k_to_score_ + columns_ * p.head_dim),
         k_by_key_(v_by_channel_ + columns_ * p.value_dim) {
     Scalar* const stage = k_by_key_ + columns_ * round_up(p.head_dim, panel);
     for (Index first = 0; first < needed.size(); first += stage_keys) {
@@ -41,7 +41,12 @@ class BackwardKeys {
         to_panels(stage, count, width, to + first * width);
       };
       KeyReader<Scalar>(p, hooks, kv).stage(head, keys, stage);
-      pack(p.head_dim, k_by_channel_);
+      if (p.streams_keys()) {
+        Scalar* const end = std::copy_n(stage, keys.size() * p.head_dim, k_to_score_ + first * p.head_dim);
+        std::fill_n(end, (round_up(keys.size(), panel) - keys.size()) * p.head_dim, Scalar{0});
+      } else {
+        pack(p.head_dim, k_to_score_);
+      }
       pack_by_key(stage, Span{0, keys.size()}.shifted(first));
       kv.v.load_rows(head.batch, head.head, keys, stage);
       pack(p.value_dim, v_by_channel_);
@@ -50,8 +55,13 @@ class BackwardKeys {
 
   bool all_finite() const { return all_finite_; }
 
-  /// k^T and v^T, for columns that start at a panel.
-  Factor k_transposed(Span columns) const { return by_channel(k_by_channel_, p_.head_dim, columns); }
+  /// q k^T, by the product that the forward pass used. Here and below, the columns start at a panel.
+  void score(const Strip<Scalar>& strip, Span columns) const {
+    const Index width = p_.head_dim;
+    if (!p_.streams_keys()) return multiply<Scalar, Scalar>(strip, by_channel(k_to_score_, width, columns));
+    dot<Scalar, Scalar>(strip, {k_to_score_ + columns.first * width, columns.size(), width, width, 0});
+  }
+
   Factor v_transposed(Span columns) const { return by_channel(v_by_channel_, p_.value_dim, columns); }
 
   /// k, padded to whole packs.
@@ -83,7 +93,8 @@ class BackwardKeys {
 
   const Problem& p_;
   Index columns_;
-  Scalar *k_by_channel_, *v_by_channel_, *k_by_key_;
+  Scalar* k_to_score_;  // by channel, or plain rows where the forward pass streamed them
+  Scalar *v_by_channel_, *k_by_key_;
   bool all_finite_ = true;
 };
 

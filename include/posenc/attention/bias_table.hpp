@@ -11,10 +11,18 @@
 #include "../core/memory.hpp"
 #include "../core/simd.hpp"
 #include "../core/threads.hpp"
+#include "bias_shifts.hpp"
 #include "problem.hpp"
 
 namespace posenc::detail {
 inline namespace POSENC_ISA {
+
+/// One query of one head.
+struct Query {
+  Index head, query;
+  Span reach;
+  double position;
+};
 
 template <class Scalar>
 class BiasTable {
@@ -24,7 +32,8 @@ class BiasTable {
       : p_(problem),
         hooks_(hooks),
         distances_(distances(needed)),
-        rows_(scratch, distances_.empty() ? 0 : problem.heads, distances_.size()) {}
+        rows_(scratch, distances_.empty() ? 0 : problem.heads, distances_.size()),
+        shifts_(problem, hooks, scratch) {}
 
   bool active() const { return hooks_.add_bias != nullptr; }
 
@@ -32,9 +41,11 @@ class BiasTable {
   Span tabulated() const { return distances_; }
 
   void fill(const Team& team) const {
-    if (distances_.empty()) return;
+    if (!active()) return;
     const auto least = static_cast<double>(distances_.first);
     team.run(p_.heads, [&](Index head, Index /*worker*/) {
+      shifts_.find(head);
+      if (distances_.empty()) return;
       std::fill_n(rows_[head], distances_.size(), Scalar{0});
       hooks_.add_bias(hooks_.encoding, head, 0, Timeline::counting_from(least), distances_.size(), rows_[head]);
     });
@@ -50,16 +61,23 @@ class BiasTable {
     return true;
   }
 
+  /// What the query's biases, and so its scores, lack.
+  double shift(Index batch, const Query& query) const { return shifts_(batch, query.head, query.query); }
+
   /// The bias of each of `keys`, either in the table or written to `room`.
-  const Scalar* row(Index batch, Index head, double query, Span keys, bool run, Scalar* room) const {
+  const Scalar* row(Index batch, const Query& query, Span keys, bool run, Scalar* room) const {
+    if (shift(batch, query) != 0) {
+      shifts_.write_shifted(batch, query.head, query.query, keys, room);
+      return room;
+    }
     const Tokens tokens = p_.key_line.tokens(batch, keys.first);
     if (distances_.empty()) {
       std::fill_n(room, keys.size(), Scalar{0});
-      hooks_.add_bias(hooks_.encoding, head, query, tokens, keys.size(), room);
+      hooks_.add_bias(hooks_.encoding, query.head, query.position, tokens, keys.size(), room);
       return room;
     }
-    const Scalar* const table = rows_[head];
-    const Index origin = static_cast<Index>(query) + distances_.first;
+    const Scalar* const table = rows_[query.head];
+    const Index origin = static_cast<Index>(query.position) + distances_.first;
     if (run) return table + (static_cast<Index>(tokens.position(0)) - origin);
     for (Index key = 0; key < keys.size(); ++key) room[key] = table[static_cast<Index>(tokens.position(key)) - origin];
     return room;
@@ -82,6 +100,7 @@ class BiasTable {
   const Hooks<Scalar>& hooks_;
   Span distances_;
   Slots<Scalar> rows_;
+  BiasShifts<Scalar> shifts_;
 };
 
 }  // namespace POSENC_ISA

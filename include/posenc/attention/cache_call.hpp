@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
 
 #include "fused.hpp"
 #include "key_order.hpp"
@@ -31,7 +34,7 @@ class CacheCall {
  public:
   CacheCall(const Check& check, const Hooks<Scalar>& hooks, const Cache& cache)
       : check_(check), hooks_(hooks), cache_(cache), shape_(cache.options_) {
-    check(!cache.keys_.empty(), "the cache must have its memory, got one that has been moved from");
+    check(static_cast<bool>(cache.intact_), "the cache must have its memory, got one that has been moved from");
     check(cache.size() == 0 || cache.state_.fingerprint == key_fingerprint(hooks),
           "the cache is stale: its keys must come from this encoding, got {} from another, or from another at_length; "
           "clear() it and append them again, or use at_length(the longest context) from the start",
@@ -72,6 +75,11 @@ class CacheCall {
     const Operand<Scalar> keys(rows_of(cache.keys_, shape_.capacity)), values(rows_of(cache.values_, shape_.capacity));
     Scratch scratch;
     Scalar* const stage = scratch.take<Scalar>(shape_.kv_heads * block_tokens * max_of(k.width(), v.width()));
+    const Span new_sinks{start, min_of(end, cache.sinks())};
+    check_range("k", k, {0, end - start}, stage, hooks_.keys, start);
+    check_range("v", v, {0, end - start}, stage, nullptr, start);
+    if (hooks_.keys != nullptr) check_range("k", k, new_sinks.shifted(-start), stage, nullptr, start);
+
     const auto store = [&](Span places, Index first_key) {  // places in the stream, and the key that the first becomes
       next.order.for_each_run(places.shifted(first_key - places.first), [&](Span run, Span rows) {
         const Span tokens = run.shifted(places.first - first_key - start);
@@ -79,7 +87,6 @@ class CacheCall {
         copy(v, tokens, values, rows.first, stage, nullptr, start);
       });
     };
-    const Span new_sinks{start, min_of(end, cache.sinks())};
     const Span recent{max_of(start, cache.sinks() + evicted), end};
     store(new_sinks, start);
     store(recent, recent.first - evicted);
@@ -108,12 +115,13 @@ class CacheCall {
     kv.order = at.order;
     if (at.order.evicted > 0 && cache_.sinks() > 0) kv.raw_sinks.emplace(rows_of(cache_.raw_sinks_, cache_.sinks()));
     const Problem problem(check_, hooks, q, kv.k, kv.v, out, options);
-    if (problem.has_queries() && options.window) check_window(at, problem, *options.window);
-    prepare();
-    if (problem.has_queries()) FusedAttention<Scalar>(problem, hooks, q, kv, out).run();
+    if (!problem.has_queries()) return prepare();
+    if (options.window) check_window(at, problem, *options.window);
+    FusedAttention<Scalar>(problem, hooks, q, kv, out, std::cref(prepare)).run();
   }
 
  private:
+  using Encode = typename Hooks<Scalar>::Encode;
   static constexpr Index block_tokens = 16;
 
   template <class Vector>
@@ -154,9 +162,10 @@ class CacheCall {
            window, shape_.capacity + window - held, shape_.capacity);
   }
 
-  /// Some tokens of `from`, whose token 0 stands at `start` in the stream, to the rows from `row` on.
-  void copy(const Operand<Scalar>& from, Span tokens, const Operand<Scalar>& to, Index row, Scalar* stage,
-            typename Hooks<Scalar>::Encode encode, Index start) const {
+  /// Calls use(batch, head, token, its Scalars) for some tokens of `from`, whose token 0 is at `start` in the stream.
+  template <class Use>
+  void for_each_encoded(const Operand<Scalar>& from, Span tokens, Scalar* stage, Encode encode, Index start,
+                        const Use& use) const {
     for (Index batch = 0; batch < shape_.batch; ++batch) {
       for (Index piece = 0; piece < divide_up(tokens.size(), block_tokens); ++piece) {
         const Span some = tokens.piece(piece, block_tokens);
@@ -165,11 +174,34 @@ class CacheCall {
         for (Index head = 0; head < shape_.kv_heads; ++head) from.load_rows(batch, head, some, &block(head, 0, 0));
         if (encode != nullptr) encode(hooks_.encoding, block, Timeline::counting_from(position));
         for (Index head = 0; head < shape_.kv_heads; ++head) {
-          for (Index t = 0; t < some.size(); ++t)
-            to.store(batch, head, row + piece * block_tokens + t, &block(head, t, 0));
+          for (Index t = 0; t < some.size(); ++t) use(batch, head, some.first + t, &block(head, t, 0));
         }
       }
     }
+  }
+
+  /// To the rows from `row` on.
+  void copy(const Operand<Scalar>& from, Span tokens, const Operand<Scalar>& to, Index row, Scalar* stage,
+            Encode encode, Index start) const {
+    for_each_encoded(from, tokens, stage, encode, start, [&](Index batch, Index head, Index token, const Scalar* x) {
+      to.store(batch, head, row + token - tokens.first, x);
+    });
+  }
+
+  /// A number that overflowed would spoil every later query, and a key could silently lose its weight.
+  void check_range(std::string_view name, const Operand<Scalar>& from, Span tokens, Scalar* stage, Encode encode,
+                   Index start) const {
+    using Stored = typename decltype(Cache::keys_)::value_type;
+    const bool load_narrows = from.element_size > Index{sizeof(Scalar)};
+    if (sizeof(Stored) >= sizeof(Scalar) && !load_narrows) return;
+    for_each_encoded(from, tokens, stage, encode, start, [&](Index batch, Index head, Index token, const Scalar* x) {
+      const auto* const doubles = reinterpret_cast<const double*>(from.row(batch, head, token));
+      std::optional<double> excess = first_overflow<Stored>(x, from.width());
+      if (!excess && load_narrows) excess = first_overflow<Scalar>(doubles, from.width());
+      check_(!excess,
+             "{} must not overflow the cache's elements or the encoding's Scalar, got {} in token {}; use wider ones",
+             name, excess.value_or(0), token);
+    });
   }
 
   Check check_;

@@ -13,6 +13,7 @@
 #include <optional>
 
 #include "../core/memory.hpp"
+#include "../core/ownership.hpp"
 #include "cache_call.hpp"
 
 namespace posenc {
@@ -48,9 +49,21 @@ class KvCache {
     state_.order = {.sinks = sinks(), .ring = options.capacity - sinks()};
   }
 
+  KvCache(const KvCache&) = default;
+  KvCache(KvCache&&) noexcept = default;
+  KvCache& operator=(KvCache&&) noexcept = default;
+  KvCache& operator=(const KvCache& other) {
+    detail::commit_all(detail::Replacement(keys_, other.keys_), detail::Replacement(values_, other.values_),
+                       detail::Replacement(raw_sinks_, other.raw_sinks_));
+    options_ = other.options_;
+    state_ = other.state_;
+    intact_ = other.intact_;
+    return *this;
+  }
+
   /// How many tokens it holds.
-  Index size() const { return state_.size; }
-  Index capacity() const { return options_.capacity; }
+  Index size() const { return intact_ ? state_.size : 0; }
+  Index capacity() const { return intact_ ? options_.capacity : 0; }
 
   /// Encodes and stores raw keys, [batch, kv_heads, tokens, head_dim], and their values. After an Error it is
   /// unchanged.
@@ -83,6 +96,7 @@ class KvCache {
   KvCacheOptions options_;
   detail::CacheState state_;
   detail::AlignedVector<T> keys_, values_, raw_sinks_;  // [batch, kv_heads, rows, width]
+  detail::Intact intact_;
 };
 
 inline namespace POSENC_ISA {

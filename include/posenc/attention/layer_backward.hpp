@@ -33,11 +33,13 @@ class LayerBackward : LayerPass<Scalar> {
   void run(const Backward<Scalar>& encoding, const Operand<Scalar>& d_out, const MultiHeadGradients<Scalar>& to) {
     check_gradients(encoding, d_out, to);
     const LayerViews<Scalar>& layer = this->layer_;
-    const Threads& threads = this->options_.threads;
     const Matrix x = this->gather(this->x_), memory = this->gather_memory(x);
     const Heads heads = this->project_heads(x, memory), d = this->take_heads();
     const Matrix d_y = this->gather(d_out);
     const Matrix d_x = zeros_like(to.x), d_memory = is_self_attention() ? d_x : zeros_like(to.memory);
+    const ProjectionBackward<Scalar> projections(max_of(x.extent(0), memory.extent(0)),
+                                                 max_of(layer.d_model, layer.heads * layer.head_dim),
+                                                 this->options_.threads, this->scratch_);
 
     const AttentionOptions options = own_options();
     const KeyValues<Scalar> kv(input_view<4>(heads.k), input_view<4>(heads.v));
@@ -45,12 +47,18 @@ class LayerBackward : LayerPass<Scalar> {
     attend(this->check_, encoding.forward, q, kv, mixed, options);  // the last that can refuse
 
     std::fill_n(d.mixed.data(), x.extent(0) * layer.heads * layer.head_dim, Scalar{0});
-    project_backward(layer.output, rows_of(heads.mixed), d_y, to.output, rows_of(d.mixed), threads);
+    projections.add_input_gradient(layer.output, d_y, rows_of(d.mixed));
     attend_backward(this->check_, encoding, {q, kv, mixed, Operand<Scalar>(d.mixed), {d.q, d.k, d.v, to.weights}},
                     options);
-    project_backward(layer.query, x, rows_of(d.q), to.query, d_x, threads);
-    project_backward(layer.key, memory, rows_of(d.k), to.key, d_memory, threads);
-    project_backward(layer.value, memory, rows_of(d.v), to.value, d_memory, threads);
+
+    // That was the last to take memory, and the first to write a gradient.
+    projections.add_own_gradient(rows_of(heads.mixed), d_y, to.output);
+    projections.add_own_gradient(x, rows_of(d.q), to.query);
+    projections.add_own_gradient(memory, rows_of(d.k), to.key);
+    projections.add_own_gradient(memory, rows_of(d.v), to.value);
+    projections.add_input_gradient(layer.query, rows_of(d.q), d_x);
+    projections.add_input_gradient(layer.key, rows_of(d.k), d_memory);
+    projections.add_input_gradient(layer.value, rows_of(d.v), d_memory);
     if (is_given(to.x)) this->scatter(d_x, Operand<Scalar>(to.x));
     if (is_given(to.memory)) this->scatter(d_memory, Operand<Scalar>(to.memory));
   }

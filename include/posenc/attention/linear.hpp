@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "../core/memory.hpp"
+#include "../core/ownership.hpp"
 #include "../core/random.hpp"
 #include "../core/rows.hpp"
 #include "../core/threads.hpp"
@@ -46,14 +47,23 @@ class Linear {
     std::fill(bias_.begin(), bias_.end(), Scalar{0});
   }
 
-  Projection<Scalar> views() { return {{weight_.data(), {outputs_, inputs_}}, {bias_.data(), {bias_.size()}}}; }
-  Projection<const Scalar> views() const {
-    return {{weight_.data(), {outputs_, inputs_}}, {bias_.data(), {bias_.size()}}};
+  Projection<Scalar> views() { return {{weight_.data(), shape()}, {bias_.data(), {bias_.size()}}}; }
+  Projection<const Scalar> views() const { return {{weight_.data(), shape()}, {bias_.data(), {bias_.size()}}}; }
+
+  /// Whether a copy of the other needs no new memory.
+  bool has_sizes_of(const Linear& other) const {
+    return weight_.size() == other.weight_.size() && bias_.size() == other.bias_.size();
   }
 
  private:
+  Shape<2> shape() const {
+    intact_.check("MultiHeadAttention");
+    return {outputs_, inputs_};
+  }
+
   Index outputs_ = 0, inputs_ = 0;
   AlignedVector<Scalar> weight_, bias_;
+  Intact intact_;
 };
 
 inline namespace POSENC_ISA {

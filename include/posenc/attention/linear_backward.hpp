@@ -3,57 +3,99 @@
 
 #include <algorithm>
 
+#include "../core/sums.hpp"
 #include "linear.hpp"
 
 namespace posenc::detail {
 inline namespace POSENC_ISA {
 
-/// c += a b, or a^T b. Each block of c has one owner, so any number of threads gives the same bits.
+/// Takes its memory when it is made, so that a layer cannot run out between two of its gradients.
 template <class Scalar>
-void add_product(const View<const Scalar, 2>& a, bool transposed, const View<const Scalar, 2>& b,
-                 const View<Scalar, 2>& c, const Threads& threads) {
-  constexpr Index panel = panel_width<Scalar>, block_rows = 16 * strip_rows, block_columns = 128, block_depth = 256;
-  constexpr Index products_per_thread = 1 << 17;
-  const Span all_rows{0, c.extent(0)}, all_columns{0, c.extent(1)}, all_steps{0, b.extent(0)};
-  const Index across = divide_up(all_columns.size(), block_columns);
-  const Team team(threads, capped_product(all_steps.size(), c.extent(0) * c.extent(1)) / products_per_thread);
-  Scratch scratch;
-  const Slots<Scalar> a_blocks(scratch, team.size(), transposed ? block_rows * block_depth : 0);
-  const Slots<Scalar> b_blocks(scratch, team.size(), block_depth * block_columns);
+class ProjectionBackward {
+ public:
+  /// For projections of up to `rows` rows, and up to `width` inputs and outputs.
+  ProjectionBackward(Index rows, Index width, const Threads& threads, Scratch& scratch)
+      : team_(Team(threads, repaid_threads(rows, width * width))
+                  .at_most(divide_up(max_of(rows, width), block_rows) * divide_up(width, block_columns))),
+        a_blocks_(scratch, team_.size(), block_rows * block_depth),
+        b_blocks_(scratch, team_.size(), block_depth * block_columns),
+        c_totals_(scratch, team_.size(), block_rows * block_columns),
+        bias_totals_(scratch.take<double>(width)) {}
 
-  team.run(divide_up(all_rows.size(), block_rows) * across, [&](Index task, Index worker) {
-    const Span rows = all_rows.piece(task / across, block_rows),
-               columns = all_columns.piece(task % across, block_columns);
-    for (Index piece = 0; piece < divide_up(all_steps.size(), block_depth); ++piece) {
-      const Span steps = all_steps.piece(piece, block_depth);
-      const Index depth = steps.size(), a_stride = transposed ? depth : a.stride(0);
-      if (transposed) transpose(&a(steps.first, rows.first), a.stride(0), depth, rows.size(), a_blocks[worker], depth);
-      const Scalar* const a_rows = transposed ? a_blocks[worker] : &a(rows.first, steps.first);
-      for (Index step = 0; step < depth; ++step) {
-        for (Index j = 0; j < columns.size(); j += panel) {
-          convert_row<Scalar>(&b(steps.first + step, columns.first + j), min_of(panel, columns.size() - j),
-                              b_blocks[worker] + j * depth + step * panel);
+  /// Matrices have a row for each token.
+  void add_input_gradient(const Projection<const Scalar>& projection, const View<Scalar, 2>& d_y,
+                          const View<Scalar, 2>& d_x) const {
+    if (is_given(d_x)) add_product(d_y, false, projection.weight, d_x);
+  }
+
+  /// To those views of `gradient` that are given.
+  void add_own_gradient(const View<Scalar, 2>& x, const View<Scalar, 2>& d_y,
+                        const Projection<Scalar>& gradient) const {
+    if (is_given(gradient.weight)) add_product(d_y, true, x, gradient.weight);
+    const Index outputs = gradient.bias.extent(0);
+    if (outputs == 0) return;
+    std::fill_n(bias_totals_, outputs, 0.0);
+    for (Index row = 0; row < d_y.extent(0); ++row) add_row(&d_y(row, 0), outputs, bias_totals_);
+    add_totals(bias_totals_, View<Scalar, 2>(gradient.bias.data(), {1, outputs}));
+  }
+
+ private:
+  static constexpr Index panel = panel_width<Scalar>;
+  static constexpr Index block_rows = 16 * strip_rows, block_columns = 128, block_depth = 256;
+
+  static Index repaid_threads(Index steps, Index results) { return capped_product(steps, results) / (1 << 17); }
+
+  /// c += a b, or a^T b. Each block of c has one owner, so any number of threads gives the same bits.
+  void add_product(const View<const Scalar, 2>& a, bool transposed, const View<const Scalar, 2>& b,
+                   const View<Scalar, 2>& c) const {
+    constexpr Index pieces_per_settling = 16;
+    const Span all_rows{0, c.extent(0)}, all_columns{0, c.extent(1)}, all_steps{0, b.extent(0)};
+    const Index across = divide_up(all_columns.size(), block_columns);
+    const Index pieces = divide_up(all_steps.size(), block_depth);
+    const Team team = team_.at_most(repaid_threads(all_steps.size(), c.extent(0) * c.extent(1)));
+    team.run(divide_up(all_rows.size(), block_rows) * across, [&](Index task, Index worker) {
+      const Span rows = all_rows.piece(task / across, block_rows),
+                 columns = all_columns.piece(task % across, block_columns);
+      const View<Scalar, 2> block = c.slice(0, rows.first, rows.size()).slice(1, columns.first, columns.size());
+      double* const totals = c_totals_[worker];
+      const bool settles = pieces > pieces_per_settling;
+      if (settles) std::fill_n(totals, rows.size() * columns.size(), 0.0);
+      for (Index piece = 0; piece < pieces; ++piece) {
+        for (Index r = 0; settles && piece % pieces_per_settling == 0 && r < rows.size(); ++r) {
+          settle(&block(r, 0), columns.size(), totals + r * columns.size());
         }
+        const Span steps = all_steps.piece(piece, block_depth);
+        const Index depth = steps.size();
+        if (transposed)
+          transpose(&a(steps.first, rows.first), a.stride(0), depth, rows.size(), a_blocks_[worker], depth);
+        add_piece(transposed ? a_blocks_[worker] : &a(rows.first, steps.first), transposed ? depth : a.stride(0),
+                  b.slice(0, steps.first, depth).slice(1, columns.first, columns.size()), block, b_blocks_[worker]);
       }
-      for (Index r = 0; r < rows.size(); r += strip_rows) {
-        multiply<Scalar, Scalar>({min_of(strip_rows, rows.size() - r), a_rows + r * a_stride, a_stride,
-                                  &c(rows.first + r, columns.first), c.stride(0), keep_all<Scalar>.data()},
-                                 {b_blocks[worker], depth, columns.size(), panel, depth * panel});
+      if (settles) add_totals(totals, block);
+    });
+  }
+
+  /// c += a b, for one block.
+  static void add_piece(const Scalar* a, Index a_stride, const View<const Scalar, 2>& b, const View<Scalar, 2>& c,
+                        Scalar* panels) {
+    const Index depth = b.extent(0), columns = b.extent(1);
+    for (Index step = 0; step < depth; ++step) {
+      for (Index j = 0; j < columns; j += panel) {
+        convert_row<Scalar>(&b(step, j), min_of(panel, columns - j), panels + j * depth + step * panel);
       }
     }
-  });
-}
-
-/// x is [rows, in] and d_y [rows, out]. It adds to the views of `gradient` and to d_x, where they are given.
-template <class Scalar>
-void project_backward(const Projection<const Scalar>& projection, const View<Scalar, 2>& x, const View<Scalar, 2>& d_y,
-                      const Projection<Scalar>& gradient, const View<Scalar, 2>& d_x, const Threads& threads) {
-  if (is_given(d_x)) add_product<Scalar>(d_y, false, projection.weight, d_x, threads);
-  if (is_given(gradient.weight)) add_product<Scalar>(d_y, true, x, gradient.weight, threads);
-  for (Index row = 0; gradient.bias.extent(0) > 0 && row < d_y.extent(0); ++row) {
-    add_row(&d_y(row, 0), d_y.extent(1), gradient.bias.data());
+    for (Index r = 0; r < c.extent(0); r += strip_rows) {
+      multiply<Scalar, Scalar>({min_of(strip_rows, c.extent(0) - r), a + r * a_stride, a_stride, &c(r, 0), c.stride(0),
+                                keep_all<Scalar>.data()},
+                               {panels, depth, columns, panel, depth * panel});
+    }
   }
-}
+
+  Team team_;
+  Slots<Scalar> a_blocks_, b_blocks_;
+  Slots<double> c_totals_;
+  double* bias_totals_;
+};
 
 }  // namespace POSENC_ISA
 }  // namespace posenc::detail

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <tuple>
 
 #include "../core/sizes.hpp"
 #include "fused.hpp"
@@ -46,6 +47,20 @@ class MultiHeadAttention {
     key_ = {kv_heads_ * head_dim_, d_model_, options.biases, normal};
     value_ = {kv_heads_ * head_dim_, d_model_, options.biases, normal};
     output_ = {d_model_, heads_ * head_dim_, options.biases, normal};
+  }
+
+  MultiHeadAttention(const MultiHeadAttention&) = default;
+  MultiHeadAttention(MultiHeadAttention&&) noexcept = default;
+  MultiHeadAttention& operator=(MultiHeadAttention&&) noexcept = default;
+  MultiHeadAttention& operator=(const MultiHeadAttention& other) {
+    if (!query_.has_sizes_of(other.query_) || !key_.has_sizes_of(other.key_) || !output_.has_sizes_of(other.output_)) {
+      return *this = MultiHeadAttention(other);
+    }
+    // In place, which cannot fail and keeps views of the weights good.
+    std::tie(d_model_, heads_, kv_heads_, head_dim_) =
+        std::tie(other.d_model_, other.heads_, other.kv_heads_, other.head_dim_);
+    std::tie(query_, key_, value_, output_) = std::tie(other.query_, other.key_, other.value_, other.output_);
+    return *this;
   }
 
   Projection<Scalar> query() { return query_.views(); }

@@ -56,6 +56,14 @@ struct AttentionShape {
   Index kv_head_count() const { return batch * kv_heads; }
   KvHead kv_head(Index index) const { return {index / kv_heads, index % kv_heads}; }
 
+  /// Whether keys are read where they lie, and scored by `dot`. More rows repay packing them for `multiply`. The two
+  /// round differently, and large scores magnify that, so whatever scores the keys again must make the same choice.
+  bool streams_keys() const { return queries == 1 || group() * queries <= 64; }
+
+  /// Of q and out, and of k and v.
+  Index query_elements() const { return batch * heads * queries * (head_dim + value_dim); }
+  Index key_elements() const { return batch * kv_heads * keys * (head_dim + value_dim); }
+
   /// How many KV heads go at a time. Threads wait for each other after each wave, so theirs has several tasks apiece
   /// and is not very small.
   Index heads_per_wave(const Team& team, Index tasks_per_head, Index head_bytes) const {
@@ -94,9 +102,8 @@ struct Problem : AttentionShape {
 
   /// The keys that `causal` and `window` leave to one query.
   Span reach(Index query) const {
-    const Index own = query_offset + query,
-                window = min_of(options.window.value_or(2 * max_elements), 2 * max_elements);
-    return Span{own - window + 1, own + (options.causal ? 1 : window)}.within({0, keys});
+    const Index own = query_offset + query;
+    return Span{own - window() + 1, own + (options.causal ? 1 : window())}.within({0, keys});
   }
 
   /// Likewise to any of several queries, at least one.
@@ -104,6 +111,31 @@ struct Problem : AttentionShape {
 
   /// The keys that any query can reach, in a problem that has queries.
   Span needed() const { return reach(Span{0, queries}); }
+
+  /// Whether `mask` or `bias` may hide a key.
+  bool has_masks() const { return is_given(mask) || is_given(bias); }
+
+  /// Whether neither of them does.
+  bool shows(Index batch_row, Index head, Index query, Index key) const {
+    const auto at = [&](const auto& view) { return view(batch_row, head, query, view.extent(3) == 1 ? 0 : key); };
+    return (!is_given(mask) || at(mask)) && !(is_given(bias) && at(bias) <= hiding_bias);
+  }
+
+  /// Whether any query of the heads that share a KV head may see a key.
+  bool is_seen(KvHead kv_head, Index key) const {
+    const auto distinct = [&](int axis, Span all) {  // one stands for all where both views repeat
+      return mask.stride(axis) == 0 && bias.stride(axis) == 0 ? all.piece(0, 1) : all;
+    };
+    const Span own{key - (options.causal ? 0 : window() - 1), key + window()};
+    const Span some = distinct(2, own.shifted(-query_offset).within({0, queries}));
+    const Span members = distinct(1, Span{0, group()}.shifted(kv_head.head * group()));
+    for (Index head = members.first; head < members.last; ++head) {
+      for (Index query = some.first; query < some.last; ++query) {
+        if (shows(kv_head.batch, head, query, key)) return true;
+      }
+    }
+    return false;
+  }
 
   /// As many of the options' threads as a problem that has queries repays.
   Team team() const {
@@ -113,6 +145,8 @@ struct Problem : AttentionShape {
   }
 
  private:
+  Index window() const { return min_of(options.window.value_or(2 * max_elements), 2 * max_elements); }
+
   static const Positions& counting() {
     static const Positions positions;
     return positions;

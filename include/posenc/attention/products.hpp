@@ -163,7 +163,11 @@ POSENC_INLINE void dot_tile(const Strip<Scalar>& strip, const Factor& factor, In
   const Index c_stride = strip.c_stride;
   POSENC_UNROLL
   for (Index r = 0; r < Rows; ++r) {
-    if constexpr (Columns == 1) c[r * c_stride] = sums[r][0].sum();
+    if constexpr (Columns == 1) {  // in the order of the others, so that a result does not depend on its column
+      Scalar twice[2];
+      P::store_sums(sums[r][0], sums[r][0], twice);
+      c[r * c_stride] = twice[0];
+    }
     POSENC_UNROLL
     for (Index j = 0; j + 1 < Columns; j += 2) P::store_sums(sums[r][j], sums[r][j + 1], c + r * c_stride + j);
   }
@@ -180,7 +184,10 @@ void dot(const Strip<Scalar>& strip, const Factor& factor) {
   for (Index i = round_down(factor.columns, Pack<Scalar>::size); i < factor.columns; ++i) {
     for (Index j = 0; j < factor.rows; ++j) {
       const auto b = convert<Scalar>(static_cast<const T*>(factor.data)[j * factor.stride + i]);
-      for (Index r = 0; r < strip.rows; ++r) strip.c[r * strip.c_stride + j] += strip.a[r * strip.a_stride + i] * b;
+      for (Index r = 0; r < strip.rows; ++r) {
+        Scalar& to = strip.c[r * strip.c_stride + j];
+        to = multiply_add(strip.a[r * strip.a_stride + i], b, to);
+      }
     }
   }
 }

@@ -91,11 +91,12 @@ class ReferenceAttention {
 
   /// Returns which keys the query sees.
   Tensor<bool, 1> add_biases_and_mask(Index query, Tensor<Real, 1>& scores) const {
-    Tensor<Scalar, 1> own_bias(p_.keys);
+    Tensor<Real, 1> own_bias(p_.keys);
     own_bias.setZero();
     if (hooks_.add_bias != nullptr) {
       const double position = p_.query_line.tokens(batch_, 0).position(query);
-      hooks_.add_bias(hooks_.encoding, head_, position, p_.key_line.tokens(batch_, 0), p_.keys, own_bias.data());
+      hooks_.add_unrounded_bias(hooks_.encoding, head_, position, p_.key_line.tokens(batch_, 0), p_.keys,
+                                own_bias.data());
     }
     Tensor<bool, 1> visible(p_.keys);
     for (Index key = 0; key < p_.keys; ++key) {

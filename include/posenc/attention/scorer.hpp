@@ -19,13 +19,6 @@ inline namespace POSENC_ISA {
 template <class Scalar>
 inline constexpr Scalar hidden = std::numeric_limits<Scalar>::lowest();
 
-/// One query of one head.
-struct Query {
-  Index head, query;
-  Span reach;
-  double position;
-};
-
 template <class Scalar>
 class Scorer {
   using P = Pack<Scalar>;
@@ -61,7 +54,7 @@ class Scorer {
     if (biased_ && !keys.empty()) keys = trim(keys, p_.bias, row, [](float bias) { return bias <= hiding_bias; });
     if (keys.empty()) return {};
     return {keys.shifted(-tile_.first),
-            biases_.active() ? biases_.row(batch_, row.head, row.position, keys, keys_in_a_run_, room) : nullptr};
+            biases_.active() ? biases_.row(batch_, row, keys, keys_in_a_run_, room) : nullptr};
   }
 
   /// Applies the softcap, biases and masks, hides the rest of `packs`, and returns the largest score.

@@ -3,6 +3,9 @@
 // A row is one query of one head. It keeps the largest score so far, m, the sum of e^(score - m), and the values summed
 // with those weights. When m rises, both sums shrink by e^(old m - new m).
 //
+// Values are summed in Scalar until these recent ones outweigh the next tile's by 8 to 1. They are then settled in
+// double, so all the additions between tiles cost 9 roundings at most, however many keys there are.
+//
 // A row leaves out keys that are each proved to weigh less than 2^-24 / keys (2^-53 in double) of its sum so far: all
 // that is left out is then below the rounding of that sum. The proof is Cauchy-Schwarz, score <= |q| x the longest key
 // + the largest bias, and keys whose values are larger than the least seen so far must weigh less in proportion.
@@ -15,6 +18,7 @@
 #include <numbers>
 
 #include "../core/rows.hpp"
+#include "../core/sums.hpp"
 #include "bias_table.hpp"
 #include "key_tiles.hpp"
 #include "problem.hpp"
@@ -30,6 +34,28 @@ struct Row : Query {
   Scalar log_sum = max;                                                // at most the logarithm of the sum of e^score
   Scalar log_least_value = std::numeric_limits<Scalar>::max_exponent;  // among the tiles seen
   double sum = 0;
+  double recent_sum = 0;  // the part of it whose values are not settled
+  bool has_totals = false;
+  double shrink = 1;  // by which the totals have yet to be multiplied
+};
+
+/// The weighted sums of some rows' values.
+template <class Scalar>
+struct ValueSums {
+  Scalar* recent;
+  double* totals;
+  Index stride;
+
+  ValueSums from(Index r) const { return {recent + r * stride, totals + r * stride, stride}; }
+
+  /// Of the first row.
+  void settle_row(Row<Scalar>& row, double gain = 1) const {
+    if (!row.has_totals) std::fill_n(totals, stride, 0.0);
+    settle(recent, stride, totals, row.shrink, gain);
+    row.recent_sum = 0;
+    row.has_totals = true;
+    row.shrink = 1;
+  }
 };
 
 template <class Scalar>
@@ -40,7 +66,8 @@ class SoftmaxStep {
   static constexpr Index most_keys = most_tile_keys;
 
  public:
-  /// `wary` keeps NaN and infinity in hidden values out of the result, at the cost of speed: 0 x NaN is NaN.
+  /// `wary` keeps NaN and infinity in hidden values out of the result, as 0 x NaN is NaN, and keeps sums of huge values
+  /// from overflowing. It costs speed.
   SoftmaxStep(const Problem& problem, const BiasTable<Scalar>& biases, Index batch, bool wary)
       : p_(problem),
         biases_(biases),
@@ -50,17 +77,16 @@ class SoftmaxStep {
         negligible_(static_cast<Scalar>(std::log(std::numeric_limits<Scalar>::epsilon() / 2 /
                                                  static_cast<double>(max_of<Index>(problem.keys, 1))))) {}
 
-  /// Rows have `head_dim` Scalars in `q`, and sum their values in `out`, `out_stride` apart.
-  void run(Tile tile, Index count, Row<Scalar>* rows, const Scalar* q, Scalar* out, Index out_stride) {
+  /// Rows have `head_dim` Scalars in `q`.
+  void run(Tile tile, Index count, Row<Scalar>* rows, const Scalar* q, const ValueSums<Scalar>& out) {
     scorer_.move_to(tile.keys);
     for (Index first = 0; first < count; first += strip_rows) {
-      run_strip(tile, min_of(strip_rows, count - first), rows + first, q + first * p_.head_dim,
-                out + first * out_stride, out_stride);
+      run_strip(tile, min_of(strip_rows, count - first), rows + first, q + first * p_.head_dim, out.from(first));
     }
   }
 
  private:
-  void run_strip(Tile& tile, Index count, Row<Scalar>* rows, const Scalar* q, Scalar* out, Index out_stride) {
+  void run_strip(Tile& tile, Index count, Row<Scalar>* rows, const Scalar* q, const ValueSums<Scalar>& out) {
     std::array<Sight, strip_rows> sights;
     std::array<Scalar, strip_rows> peaks;
     Span columns;
@@ -80,17 +106,33 @@ class SoftmaxStep {
     }
     if (!matters) return;
 
-    for (Index r = 0; wary_ && r < count; ++r) {  // the biases are spent, and weights will not show what was hidden
-      std::copy(scores(r) + columns.first, scores(r) + columns.last, bias_room_.data() + r * most_keys + columns.first);
-    }
-    std::array<Scalar, strip_rows> keep;
-    for (Index r = 0; r < count; ++r) keep[to_size(r)] = weigh(tile, rows[r], peaks[to_size(r)], packs, scores(r));
-    const Strip<Scalar> weights{count, scores(0), most_keys, out, out_stride, keep.data()};
     if (wary_) {
+      for (Index r = 0; r < count; ++r) add_warily(tile, rows[r], peaks[to_size(r)], columns, scores(r), out.from(r));
+      return;
+    }
+    const bool steps_round = p_.has_masks() && !tile.is_packed();  // packing has cleared what no query sees
+    if (steps_round) note_hidden(count, scores(0), packs);
+    std::array<Scalar, strip_rows> keep;
+    for (Index r = 0; r < count; ++r) {
+      keep[to_size(r)] = weigh(tile, rows[r], peaks[to_size(r)], packs, scores(r), out.from(r));
+    }
+    const Strip<Scalar> weights{count, scores(0), most_keys, out.recent, out.stride, keep.data()};
+    if (steps_round) {
       add_visible_only(tile, weights, columns);
     } else {
       tile.add_values(weights, columns);
     }
+  }
+
+  void add_warily(Tile& tile, Row<Scalar>& row, Scalar peak, Span columns, Scalar* scores,
+                  const ValueSums<Scalar>& out) {
+    constexpr Scalar headroom = 2 * most_keys;
+    const Span packs = packs_over<Scalar>(columns);
+    note_hidden(1, scores, packs);
+    const Scalar keep = weigh(tile, row, peak, packs, scores, out);
+    scale_row(1 / headroom, packs.size(), scores + packs.first);
+    add_visible_only(tile, {1, scores, 0, out.recent, 0, &keep}, columns);
+    out.settle_row(row, headroom);
   }
 
   Scalar* scores(Index r) { return scores_.data() + r * most_keys; }
@@ -123,8 +165,9 @@ class SoftmaxStep {
     return bound - row.log_sum + max_of<Scalar>(tile.bounds.log_most_value - row.log_least_value, 0) < negligible_;
   }
 
-  /// Turns scores into weights, and returns the factor by which the row's earlier values shrink.
-  POSENC_INLINE Scalar weigh(const Tile& tile, Row<Scalar>& row, Scalar peak, Span packs, Scalar* scores) const {
+  /// Turns scores into weights, and returns the factor by which the row's recent values must shrink.
+  POSENC_INLINE Scalar weigh(const Tile& tile, Row<Scalar>& row, Scalar peak, Span packs, Scalar* scores,
+                             const ValueSums<Scalar>& out) const {
     constexpr Scalar faintest = P::least_power * std::numbers::ln2_v<Scalar>;
     Scalar keep = 1;
     if (peak > row.max) {
@@ -139,7 +182,11 @@ class SoftmaxStep {
           weight.store(scores + i);
           sum = sum + weight;
         });
-    row.sum = row.sum * keep + sum.sum();
+    const double weight = sum.sum();
+    if (weight > 0 && row.recent_sum * keep > 8 * weight) out.settle_row(row);
+    row.shrink *= keep;
+    row.recent_sum = row.recent_sum * keep + weight;
+    row.sum = row.sum * keep + weight;
     // Without a bias there is little to leave out, and the sum is at least its largest term.
     row.log_sum = row.max + (biases_.active() && row.sum > 1 ? std::log(static_cast<Scalar>(row.sum)) : 0);
     row.log_least_value =
@@ -147,17 +194,22 @@ class SoftmaxStep {
     return keep;
   }
 
-  /// Adds the values row by row, over the runs of keys whose scores, kept in the room for biases, are not hidden.
-  void add_visible_only(Tile& tile, const Strip<Scalar>& strip, Span columns) const {
-    for (Index r = 0; r < strip.rows; ++r) {
-      Scalar keep = strip.keep[r];
-      const Strip<Scalar> row{1, strip.a + r * strip.a_stride, 0, strip.c + r * strip.c_stride, 0, &keep};
-      for (Span run{columns.first, columns.first}; run.first < columns.last; run.first = ++run.last) {
-        while (run.last < columns.last && !is_lowest_or_less(bias_room_[to_size(r * most_keys + run.last)])) ++run.last;
-        if (run.empty() && keep == 1) continue;
-        tile.add_values(row, run);
-        keep = 1;
-      }
+  /// Weights do not show what was hidden, so each key's best score goes to the room for biases, which are spent.
+  void note_hidden(Index count, const Scalar* scores, Span packs) {
+    for (Index i = packs.first; i < packs.last; i += P::size) {
+      P best = P::load(scores + i);
+      for (Index r = 1; r < count; ++r) best = larger(best, P::load(scores + r * most_keys + i));
+      best.store(bias_room_.data() + i);
+    }
+  }
+
+  /// Adds the values of the runs of keys that note_hidden has left.
+  void add_visible_only(Tile& tile, Strip<Scalar> strip, Span columns) const {
+    for (Span run{columns.first, columns.first}; run.first < columns.last; run.first = ++run.last) {
+      while (run.last < columns.last && !is_lowest_or_less(bias_room_[to_size(run.last)])) ++run.last;
+      if (run.empty() && run.first > columns.first) continue;  // the first, even if empty, shrinks the sums
+      tile.add_values(strip, run);
+      strip.keep = keep_all<Scalar>.data();
     }
   }
 

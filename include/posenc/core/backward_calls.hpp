@@ -4,8 +4,11 @@
 // the shape of the encoding's weights(), and is added to; an empty view means that it is not wanted.
 #pragma once
 
+#include <optional>
+
 #include "backward_hooks.hpp"
 #include "calls.hpp"
+#include "sums.hpp"
 
 namespace posenc {
 namespace detail {
@@ -16,15 +19,35 @@ void encode_embeddings_backward(const Check& check, const Backward<Scalar>& back
                                 const Positions& positions, const Threads& threads) {
   backward.check_weights(check, "d_weights");
   check_apart(check, "d_weights", Region(backward.d_weights), "d_x", d_x);
-  Hooks<Scalar> hooks{.encoding = &backward, .limits = backward.forward.limits};
+  const View<Scalar, 2>& d_weights = backward.d_weights;
+  using Sums = WeightSums<Scalar>;
+  Scratch scratch;
+  std::optional<Sums> sums;  // few tokens add to d_weights itself, which spares them a pass over the table
+  if (backward.wants_weights() && backward.hooks.embeddings != nullptr &&
+      d_x.extents[1] * d_x.extents[2] > Sums::interval(d_weights, d_x.width())) {
+    Scalar* const recent = scratch.take<Scalar>(Sums::size_of(d_weights));
+    sums.emplace(d_weights, d_x.width(), recent, scratch.take<double>(Sums::size_of(d_weights)));
+  }
+  const auto adjoint = [&](const View<Scalar, 3>& rows, const Tokens& tokens) {
+    const BackwardHooks<Scalar>& own = backward.hooks;
+    if (!sums) return own.embeddings(own.encoding, rows, tokens, d_weights);
+    for (Index row = 0; row < rows.extent(0); ++row) {
+      sums->add(rows.extent(1), [&](Span some, const View<Scalar, 2>& to) {
+        own.embeddings(own.encoding, rows.slice(0, row, 1).slice(1, some.first, some.size()),
+                       Timeline::skip(tokens, some.first), to);
+      });
+    }
+  };
+  using Adjoint = decltype(adjoint);
+  Hooks<Scalar> hooks{.encoding = &adjoint, .limits = backward.forward.limits};
   if (backward.hooks.embeddings != nullptr) {
     hooks.embeddings = [](const void* erased, View<Scalar, 3> rows, const Tokens& tokens) {
-      const auto& own = *static_cast<const Backward<Scalar>*>(erased);
-      own.hooks.embeddings(own.hooks.encoding, rows, tokens, own.d_weights);
+      (*static_cast<Adjoint*>(erased))(rows, tokens);
     };
   }
   // Any two tokens may share a row of the table, so one thread sums it.
   encode_embeddings(check, "d_x", hooks, d_x, positions, backward.wants_weights() ? Threads() : threads);
+  if (sums) add_totals(sums->totals(), d_weights);
 }
 
 template <class Scalar>
@@ -47,10 +70,14 @@ void add_bias_backward(const Check& check, const Backward<Scalar>& backward, con
 
   Scratch scratch;
   Scalar* const row = scratch.take<Scalar>(d_scores.empty() ? 0 : d_scores.width());
+  const Index size = WeightSums<Scalar>::size_of(backward.d_weights);
+  Scalar* const recent = scratch.take<Scalar>(size);
+  WeightSums<Scalar> sums(backward.d_weights, 1, recent, scratch.take<double>(size));
   rows.for_each([&](Index batch, Index head, Index query, double position, const Tokens& keys) {
     d_scores.load(batch, head, query, row);
-    backward.hooks.bias(backward.hooks.encoding, head, position, keys, d_scores.width(), row, backward.d_weights);
+    add_bias_gradient(backward.hooks, head, position, keys, d_scores.width(), row, sums);
   });
+  add_totals(sums.totals(), backward.d_weights);
 }
 
 }  // namespace POSENC_ISA

@@ -8,6 +8,8 @@
 #include "hooks.hpp"
 #include "isa.hpp"
 #include "region.hpp"
+#include "sums.hpp"
+#include "timeline.hpp"
 
 namespace posenc::detail {
 
@@ -44,6 +46,15 @@ struct Backward {
 };
 
 inline namespace POSENC_ISA {
+
+/// The hook `bias` for one query and `count` keys.
+template <class Scalar>
+void add_bias_gradient(const BackwardHooks<Scalar>& hooks, Index head, double query, const Tokens& keys, Index count,
+                       const Scalar* d_scores, WeightSums<Scalar>& sums) {
+  sums.add(count, [&](Span some, const View<Scalar, 2>& to) {
+    hooks.bias(hooks.encoding, head, query, Timeline::skip(keys, some.first), some.size(), d_scores + some.first, to);
+  });
+}
 
 /// For those of E's members that are `wanted`, of which `learned` may use weights.
 template <class E, class Scalar = typename E::Scalar>

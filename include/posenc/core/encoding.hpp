@@ -13,6 +13,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <type_traits>
 
 #include "index.hpp"
 #include "tokens.hpp"
@@ -40,7 +41,7 @@ struct Limits {
   Index axes = 1;        ///< positions have this many axes, or one that serves them all
   bool whole_positions = false;
   bool relative = false;          ///< scores depend on distance alone; a cache needs this to evict
-  std::uint64_t fingerprint = 0;  ///< differs when keys would be encoded differently; a cache compares it
+  std::uint64_t fingerprint = 0;  ///< differs when keys would be encoded differently; at 0, a cache compares types
   bool extensible = false;        ///< max_length ends a context that at_length moves, so members must take any position
 };
 
@@ -76,6 +77,16 @@ concept TakesRealDistance =
 template <class E>
 concept Biases = TakesRealDistance<E> && requires(const E& e, Index head, double distance) {
   { e.bias(head, distance) } -> std::convertible_to<typename E::Scalar>;
+};
+
+/// An encoding's bias before it is rounded to Scalar: whatever `bias` returns, unless the encoding specialises this.
+template <class E>
+struct Unrounded {
+  static auto bias(const E& encoding, Index head, double distance) {
+    using Result = std::remove_cvref_t<decltype(encoding.bias(head, distance))>;
+    return static_cast<std::conditional_t<std::is_floating_point_v<Result>, Result, typename E::Scalar>>(
+        encoding.bias(head, distance));
+  }
 };
 
 /// A declared stage needs its member, and a member of that name, whatever its signature, needs its stage.

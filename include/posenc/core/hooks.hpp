@@ -2,6 +2,8 @@
 // encodings, and AnyEncoding and a user's own type run as fast as the built-in ones.
 #pragma once
 
+#include <cstdint>
+
 #include "encoding.hpp"
 #include "error.hpp"
 #include "isa.hpp"
@@ -11,17 +13,23 @@
 namespace posenc {
 namespace detail {
 
+/// Its address names a type, where typeid would need RTTI.
+template <class E>
+inline char type_marker = 0;
+
 /// Refers to its encoding, which must outlive it. A hook is null at a stage that the encoding lacks.
 template <class Scalar>
 struct Hooks {
   using Encode = void (*)(const void* encoding, View<Scalar, 3>, const Tokens&);
+  template <class Real>
   using AddBias = void (*)(const void* encoding, Index head, double query, const Tokens& keys, Index count,
-                           Scalar* scores);
+                           Real* scores);
 
   const void* encoding = nullptr;
   Limits limits = {};
   Encode embeddings = nullptr, queries = nullptr, keys = nullptr;
-  AddBias add_bias = nullptr;
+  AddBias<Scalar> add_bias = nullptr;
+  AddBias<double> add_unrounded_bias = nullptr;
 
   Stages stages() const {
     const auto stage = [](bool present, Stages value) { return present ? value : Stages::none; };
@@ -45,15 +53,13 @@ struct MakesOwnHooks {
 
 inline namespace POSENC_ISA {
 
-template <class E>
-void add_bias_of(const void* erased, Index head, double query, const Tokens& keys, Index count,
-                 typename E::Scalar* scores) {
-  using Scalar = typename E::Scalar;
-  const E& encoding = *static_cast<const E*>(erased);
+template <class E, class Real>
+void add_bias_of(const void* erased, Index head, double query, const Tokens& keys, Index count, Real* scores) {
+  const auto bias = [&encoding = *static_cast<const E*>(erased), head](double distance) {
+    return static_cast<Real>(Unrounded<E>::bias(encoding, head, distance));
+  };
   if (!keys.consecutive()) {
-    for (Index key = 0; key < count; ++key) {
-      scores[key] += static_cast<Scalar>(encoding.bias(head, keys.position(key) - query));
-    }
+    for (Index key = 0; key < count; ++key) scores[key] += bias(keys.position(key) - query);
     return;
   }
   // Counting in int lets the compiler vectorise: only AVX-512 converts packets of 64-bit integers.
@@ -61,8 +67,7 @@ void add_bias_of(const void* erased, Index head, double query, const Tokens& key
   for (Index first = 0; first < count; first += run) {
     const double distance = keys.position(first) - query;
     const auto length = static_cast<int>(min_of(run, count - first));
-    for (int key = 0; key < length; ++key)
-      scores[first + key] += static_cast<Scalar>(encoding.bias(head, distance + key));
+    for (int key = 0; key < length; ++key) scores[first + key] += bias(distance + key);
   }
 }
 
@@ -83,9 +88,13 @@ Hooks<typename E::Scalar> hooks_of_members(const E& encoding, [[maybe_unused]] S
   if constexpr (has(E::stages, Stages::key)) {
     const auto hook = [](const void* e, Rows<E> k, const Tokens& t) { static_cast<const E*>(e)->encode_keys(k, t); };
     if (has(wanted, Stages::key)) hooks.keys = hook;
+    if (hooks.limits.fingerprint == 0) hooks.limits.fingerprint = reinterpret_cast<std::uintptr_t>(&type_marker<E>);
   }
   if constexpr (has(E::stages, Stages::score)) {
-    if (has(wanted, Stages::score)) hooks.add_bias = add_bias_of<E>;
+    if (has(wanted, Stages::score)) {
+      hooks.add_bias = add_bias_of<E, typename E::Scalar>;
+      hooks.add_unrounded_bias = add_bias_of<E, double>;
+    }
   }
   return hooks;
 }

@@ -111,6 +111,10 @@ class Positions {
  public:
   Positions() = default;
 
+  /// A move copies, which is as cheap. Otherwise the ids left behind would silently become 0, 1, 2...
+  Positions(const Positions&) = default;
+  Positions& operator=(const Positions&) = default;
+
   /// first, first + 1, first + 2... It never allocates.
   template <detail::PositionNumber Number>
   static Positions from(Number first) {

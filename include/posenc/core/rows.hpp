@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <optional>
 
 #include "convert.hpp"
 #include "numbers.hpp"
@@ -51,9 +52,9 @@ void convert_row(const From* from, Index count, To* to) {
       [=](Index i) { to[i] = convert<To>(from[i]); });
 }
 
-/// to += from
-template <class Scalar>
-void add_row(const Scalar* from, Index count, Scalar* to) {
+/// to += from, in the precision of `to`.
+template <class Scalar, class From>
+void add_row(const From* from, Index count, Scalar* to) {
   using P = Pack<Scalar>;
   for_each_pack<Scalar>(
       count, [=](Index i) { (P::load(to + i) + P::load(from + i)).store(to + i); }, [=](Index i) { to[i] += from[i]; });
@@ -138,6 +139,26 @@ POSENC_INLINE Scalar add_row_for_largest(const Scalar* from, Index count, Scalar
   Scalar largest = most.largest();
   for (; i < count; ++i) largest = max_of(largest, to[i] += from[i]);
   return largest;
+}
+
+/// The first finite element that would become infinite as a To.
+template <class To, class Scalar>
+std::optional<double> first_overflow([[maybe_unused]] const Scalar* row, [[maybe_unused]] Index count) {
+  if constexpr (sizeof(To) < sizeof(Scalar)) {
+    using P = Pack<Scalar>;
+    const auto limit = convert<Scalar>((std::numeric_limits<To>::max)());
+    P suspects = P::all(0);
+    const Index packed = round_down(count, P::size);
+    for (Index i = 0; i < packed; i += P::size) {
+      suspects = select(is_less(P::all(limit), P::load(row + i).abs()), P::all(1), suspects);
+    }
+    for (Index i = suspects.sum() > 0 ? 0 : packed; i < count; ++i) {
+      if (std::abs(row[i]) > limit && is_finite(row[i]) && !is_finite(convert<double>(convert<To>(row[i])))) {
+        return row[i];
+      }
+    }
+  }
+  return {};
 }
 
 /// From `rows` rows of `columns` elements to `columns` rows of `rows`.

@@ -11,6 +11,7 @@
 #include <concepts>
 #include <functional>
 #include <memory>
+#include <new>
 #include <utility>
 
 #include "index.hpp"
@@ -60,17 +61,35 @@ class Team {
   template <class Work>
   void run(Index tasks, const Work& work) const {
     const Index workers = min_of(size_, tasks);
-    if (workers <= 1) {
-      for (Index task = 0; task < tasks; ++task) work(task, Index{0});
-      return;
-    }
-    const Caller caller{std::make_shared<Queue>(tasks, std::cref(work))};
-    for (Index worker = 1; worker < workers; ++worker) {
-      threads_.schedule_(threads_.pool_, [queue = caller.queue, worker] { queue->drain(worker); });
-    }
+    if (workers > 1 && share(tasks, workers, std::cref(work))) return;
+    for (Index task = 0; task < tasks; ++task) work(task, Index{0});
   }
 
+  /// With no more threads than `most`.
+  Team at_most(Index most) const { return {threads_, min_of(size_, most)}; }
+
  private:
+  /// Whether the tasks have been done. Earlier tasks may have written, so a lack of memory only costs threads.
+  bool share(Index tasks, Index workers, const std::function<void(Index, Index)>& work) const {
+    Caller caller;
+    const auto start = [&] {
+      caller.queue = std::make_shared<Queue>(tasks, work);
+      for (Index worker = 1; worker < workers; ++worker) {
+        threads_.schedule_(threads_.pool_, [queue = caller.queue, worker] { queue->drain(worker); });
+      }
+    };
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+    try {
+      start();
+    } catch (const std::bad_alloc&) {
+      return caller.queue != nullptr;
+    }
+#else
+    start();
+#endif
+    return true;
+  }
+
   // Shared with the pool's jobs, since one may start after the call has returned. It then finds no task left.
   class Queue {
    public:
@@ -101,6 +120,7 @@ class Team {
     std::shared_ptr<Queue> queue;
 
     ~Caller() {
+      if (queue == nullptr) return;
       queue->drain(0);
       queue->wait();
     }

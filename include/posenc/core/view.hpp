@@ -15,10 +15,19 @@
 #include "index.hpp"
 #include "numbers.hpp"
 
+// With these clang warns of a view that outlives its temporary. g++ has no such attribute.
+#if defined(__clang__)
+#define POSENC_LIFETIME_BOUND [[clang::lifetimebound]]
+#define POSENC_POINTER [[gsl::Pointer]]
+#else
+#define POSENC_LIFETIME_BOUND
+#define POSENC_POINTER
+#endif
+
 namespace posenc {
 
 template <class T, int Rank>
-class View;
+class POSENC_POINTER View;
 
 namespace detail {
 
@@ -50,6 +59,10 @@ concept Borrowed = std::is_lvalue_reference_v<T> || requires { typename T::Stora
 template <class From, class To>
 concept SameOrMoreConst = std::same_as<From, To> || std::same_as<const From, To>;
 
+template <class Tensor, class T, int Rank>
+concept TensorOf =
+    EigenTensor<Tensor> && std::remove_cvref_t<Tensor>::NumIndices == Rank && SameOrMoreConst<ElementOf<Tensor>, T>;
+
 template <EigenTensor T>
 constexpr auto extents_of_tensor(const T& tensor) {
   static_assert(T::NumIndices == 1 || static_cast<int>(T::Layout) == static_cast<int>(Eigen::RowMajor),
@@ -64,7 +77,7 @@ constexpr auto extents_of_tensor(const T& tensor) {
 }  // namespace detail
 
 template <class T, int Rank>
-class View {
+class POSENC_POINTER View {
   static_assert(Rank >= 1);
 
  public:
@@ -87,11 +100,15 @@ class View {
     validate();
   }
 
-  /// As with std::span, a temporary Tensor gives only a view of const elements, which is good until the call ends.
-  template <detail::EigenTensor Tensor>
-    requires((std::is_const_v<T> || detail::Borrowed<Tensor>) && std::remove_cvref_t<Tensor>::NumIndices == Rank &&
-             detail::SameOrMoreConst<detail::ElementOf<Tensor>, T>)
+  template <detail::TensorOf<T, Rank> Tensor>
+    requires detail::Borrowed<Tensor>
   View(Tensor&& tensor)  // NOLINT(bugprone-forwarding-reference-overload): constrained to Eigen's tensors
+      : View(tensor.data(), detail::extents_of_tensor(tensor)) {}
+
+  /// As with std::span, a temporary Tensor gives only a view of const elements, which is good until the statement ends.
+  template <detail::TensorOf<T, Rank> Tensor>
+    requires(std::is_const_v<T> && !detail::Borrowed<Tensor>)
+  View(Tensor&& tensor POSENC_LIFETIME_BOUND)  // NOLINT(bugprone-forwarding-reference-overload): likewise
       : View(tensor.data(), detail::extents_of_tensor(tensor)) {}
 
   template <class Mutable>

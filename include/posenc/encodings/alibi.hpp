@@ -11,6 +11,7 @@
 
 #include "../core/encoding.hpp"
 #include "../core/error.hpp"
+#include "../core/ownership.hpp"
 
 namespace posenc {
 
@@ -40,19 +41,34 @@ class Alibi {
     }
   }
 
-  const std::vector<double>& slopes() const& { return slopes_; }
-  std::vector<double> slopes() && { return slopes_; }
+  Alibi(const Alibi&) = default;
+  Alibi(Alibi&&) noexcept = default;
+  Alibi& operator=(Alibi&&) noexcept = default;
+  Alibi& operator=(const Alibi& other) {
+    detail::Replacement(slopes_, other.slopes_).commit();
+    intact_ = other.intact_;
+    return *this;
+  }
 
-  Limits limits() const { return {.heads = std::ssize(slopes_), .relative = true}; }
+  const std::vector<double>& slopes() const& {
+    intact_.check("Alibi");
+    return slopes_;
+  }
+  std::vector<double> slopes() && { return slopes(); }
+
+  Limits limits() const { return {.heads = std::ssize(slopes()), .relative = true}; }
 
   Scalar bias(Index head, double distance) const {
-    return static_cast<Scalar>(-slopes_[detail::to_size(head)] * std::abs(distance));
+    intact_.check("Alibi");
+    return static_cast<Scalar>(detail::Unrounded<Alibi>::bias(*this, head, distance));
   }
 
   /// The slopes are not learned.
   void bias_backward(Index /*head*/, double /*distance*/, Scalar /*d_score*/, View<Scalar, 2> /*d_weights*/) const {}
 
  private:
+  friend struct detail::Unrounded<Alibi>;
+
   static std::vector<double> geometric_slopes(Index heads, double max_bias) {
     const auto below = static_cast<Index>(std::bit_floor(detail::to_size(heads)));
     std::vector<double> slopes;
@@ -64,6 +80,14 @@ class Alibi {
   }
 
   std::vector<double> slopes_;
+  detail::Intact intact_;
+};
+
+template <detail::Arithmetic Scalar>
+struct detail::Unrounded<Alibi<Scalar>> {
+  static double bias(const Alibi<Scalar>& alibi, Index head, double distance) {
+    return -alibi.slopes_[to_size(head)] * std::abs(distance);
+  }
 };
 
 }  // namespace posenc

@@ -21,10 +21,6 @@ class AnyEncoding;
 
 namespace detail {
 
-/// Its address names a type, where typeid would need RTTI.
-template <class E>
-inline char type_marker = 0;
-
 template <class Scalar>
 struct HeldEncoding {
   virtual ~HeldEncoding() = default;

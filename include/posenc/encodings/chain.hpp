@@ -49,6 +49,11 @@ class Chain : detail::MakesOwnHooks {
         second_(std::move(second)),
         limits_(detail::common_limits(first_.limits(), second_.limits())) {}
 
+  Chain(const Chain&) = default;
+  Chain(Chain&&) noexcept = default;
+  Chain& operator=(Chain&&) noexcept = default;
+  Chain& operator=(const Chain& other) { return *this = Chain(other); }
+
   const AnyEncoding<Scalar>& first() const { return first_; }
   const AnyEncoding<Scalar>& second() const { return second_; }
 
@@ -114,18 +119,22 @@ class Chain : detail::MakesOwnHooks {
     return detail::is_given(a) ? a : b;
   }
 
-  static void add_biases(const void* self, Index head, double query, const Tokens& keys, Index count, Scalar* scores) {
+  template <auto Hook, class Real>
+  static void add_biases(const void* self, Index head, double query, const Tokens& keys, Index count, Real* scores) {
     for (const AnyEncoding<Scalar>* link :
          {&static_cast<const Chain*>(self)->first_, &static_cast<const Chain*>(self)->second_}) {
       const detail::Hooks<Scalar> own = detail::MakesOwnHooks::hooks(*link);
-      if (own.add_bias != nullptr) own.add_bias(own.encoding, head, query, keys, count, scores);
+      if (own.*Hook != nullptr) (own.*Hook)(own.encoding, head, query, keys, count, scores);
     }
   }
 
   detail::Hooks<Scalar> hooks() const {
     const Stages held = stages_of(first_) | stages_of(second_);
     detail::Hooks<Scalar> own = detail::hooks_of_members(*this, held);
-    if (own.add_bias != nullptr) own.add_bias = add_biases;  // a row at a time, where `bias` would go score by score
+    if (own.add_bias != nullptr) {  // a row at a time, where `bias` would go score by score
+      own.add_bias = add_biases<&detail::Hooks<Scalar>::add_bias, Scalar>;
+      own.add_unrounded_bias = add_biases<&detail::Hooks<Scalar>::add_unrounded_bias, double>;
+    }
     return own;
   }
 

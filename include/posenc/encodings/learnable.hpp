@@ -8,6 +8,7 @@
 #include "../core/error.hpp"
 #include "../core/isa.hpp"
 #include "../core/memory.hpp"
+#include "../core/ownership.hpp"
 #include "../core/random.hpp"
 #include "../core/rows.hpp"
 
@@ -39,6 +40,16 @@ class Learnable {
     detail::NormalSource(options.seed).fill<Scalar>(table_, detail::table_deviation);
   }
 
+  Learnable(const Learnable&) = default;
+  Learnable(Learnable&&) noexcept = default;
+  Learnable& operator=(Learnable&&) noexcept = default;
+  Learnable& operator=(const Learnable& other) {
+    detail::Replacement(table_, other.table_).commit();
+    options_ = other.options_;
+    intact_ = other.intact_;
+    return *this;
+  }
+
   const LearnableOptions& options() const { return options_; }
 
   /// [offset + max_length, d_model]: seeded normal with deviation 0.02, until a checkpoint is copied in.
@@ -46,6 +57,7 @@ class Learnable {
   View<const Scalar, 2> weights() const { return {table_.data(), {rows(), options_.d_model}}; }
 
   Limits limits() const {
+    intact_.check("Learnable");
     return {.d_model = options_.d_model, .max_length = options_.max_length, .whole_positions = true};
   }
 
@@ -69,10 +81,14 @@ class Learnable {
   Index row_of(const Tokens& tokens, Index token) const {
     return options_.offset + static_cast<Index>(tokens.position(token));
   }
-  Index rows() const { return options_.offset + options_.max_length; }
+  Index rows() const {
+    intact_.check("Learnable");
+    return options_.offset + options_.max_length;
+  }
 
   LearnableOptions options_;
   detail::AlignedVector<Scalar> table_;
+  detail::Intact intact_;
 };
 
 }  // namespace posenc

@@ -15,6 +15,7 @@
 #include "../core/encoding.hpp"
 #include "../core/error.hpp"
 #include "../core/isa.hpp"
+#include "../core/ownership.hpp"
 #include "angles.hpp"
 #include "pair_layout.hpp"
 #include "rope_scaling.hpp"
@@ -41,11 +42,22 @@ class Rope {
 
   explicit Rope(RopeOptions options) : Rope(std::move(options), 0) {}
 
-  const RopeOptions& options() const { return options_; }
+  Rope(const Rope&) = default;
+  Rope(Rope&&) noexcept = default;
+  Rope& operator=(Rope&&) noexcept = default;
+  Rope& operator=(const Rope& other) { return *this = Rope(other); }
+
+  const RopeOptions& options() const {
+    intact_.check("Rope");
+    return options_;
+  }
 
   /// In radians per position, one for each pair.
-  const std::vector<double>& frequencies() const& { return schedule_.frequencies; }
-  std::vector<double> frequencies() && { return schedule_.frequencies; }
+  const std::vector<double>& frequencies() const& {
+    intact_.check("Rope");
+    return schedule_.frequencies;
+  }
+  std::vector<double> frequencies() && { return frequencies(); }
 
   /// Multiplies the turned channels of both q and k.
   double attention_factor() const { return schedule_.attention_factor; }
@@ -54,11 +66,11 @@ class Rope {
   /// from a call, as queries and cached keys would then get different frequencies.
   [[nodiscard]] Rope at_length(Index length) const {
     detail::Check("Rope::at_length").between("length", length, 0, detail::max_position);
-    return schedule_.max_length == 0 ? *this : Rope(options_, length);
+    return limits().extensible ? Rope(options_, length) : *this;
   }
 
   Limits limits() const {
-    return {.head_dim = options_.head_dim,
+    return {.head_dim = options().head_dim,
             .max_length = schedule_.max_length,
             .axes = angles_.axes,
             .relative = true,
@@ -91,7 +103,7 @@ class Rope {
 
   POSENC_ISA_TAG void turn(const detail::AngleTable<Scalar>& angles, const View<Scalar, 3>& x,
                            const Tokens& tokens) const {
-    const View<Scalar, 3> turned = x.slice(2, options_.rotary_offset, rotary_dim());
+    const View<Scalar, 3> turned = x.slice(2, options().rotary_offset, rotary_dim());
     if (options_.layout == PairLayout::half_split) {
       detail::Rotation<Scalar, PairLayout::half_split>::run(angles, turned, tokens);
     } else {
@@ -138,6 +150,7 @@ class Rope {
   detail::Schedule schedule_;
   detail::AngleTable<Scalar> angles_, reversed_;
   std::uint64_t fingerprint_ = 0;
+  detail::Intact intact_;
 };
 
 }  // namespace posenc

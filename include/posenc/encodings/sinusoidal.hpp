@@ -16,6 +16,7 @@
 #include "../core/error.hpp"
 #include "../core/isa.hpp"
 #include "../core/memory.hpp"
+#include "../core/ownership.hpp"
 #include "../core/rows.hpp"
 #include "angles.hpp"
 #include "pair_layout.hpp"
@@ -59,11 +60,20 @@ class Sinusoidal {
     angles_ = {std::move(waves), 1};
   }
 
+  Sinusoidal(const Sinusoidal&) = default;
+  Sinusoidal(Sinusoidal&&) noexcept = default;
+  Sinusoidal& operator=(Sinusoidal&&) noexcept = default;
+  Sinusoidal& operator=(const Sinusoidal& other) { return *this = Sinusoidal(other); }
+
   const SinusoidalOptions& options() const { return options_; }
 
-  Limits limits() const { return {.d_model = options_.d_model}; }
+  Limits limits() const {
+    intact_.check("Sinusoidal");
+    return {.d_model = options_.d_model};
+  }
 
   POSENC_ISA_TAG void encode_embeddings(View<Scalar, 3> x, const Tokens& tokens) const {
+    intact_.check("Sinusoidal");
     using P = detail::Pack<Scalar>;
     constexpr Index most = detail::Angles<Scalar>::most_columns;
     alignas(detail::alignment) std::array<Scalar, most> wave;
@@ -92,6 +102,7 @@ class Sinusoidal {
   SinusoidalOptions options_;
   detail::AngleTable<Scalar> angles_;  // a column for each channel
   detail::AlignedVector<Scalar> is_cosine_;
+  detail::Intact intact_;
 };
 
 }  // namespace posenc

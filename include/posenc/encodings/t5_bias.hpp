@@ -12,6 +12,7 @@
 
 #include "../core/encoding.hpp"
 #include "../core/error.hpp"
+#include "../core/ownership.hpp"
 #include "../core/random.hpp"
 
 namespace posenc {
@@ -46,19 +47,30 @@ class T5Bias {
     detail::NormalSource(options.seed).fill<Scalar>(table_, detail::table_deviation);
   }
 
+  T5Bias(const T5Bias&) = default;
+  T5Bias(T5Bias&&) noexcept = default;
+  T5Bias& operator=(T5Bias&&) noexcept = default;
+  T5Bias& operator=(const T5Bias& other) {
+    detail::commit_all(detail::Replacement(buckets_, other.buckets_), detail::Replacement(table_, other.table_));
+    options_ = other.options_;
+    intact_ = other.intact_;
+    return *this;
+  }
+
   const T5BiasOptions& options() const { return options_; }
 
   /// [buckets, heads]: seeded normal with deviation 0.02, until a checkpoint is copied in.
-  View<Scalar, 2> weights() { return {table_.data(), {options_.buckets, options_.heads}}; }
-  View<const Scalar, 2> weights() const { return {table_.data(), {options_.buckets, options_.heads}}; }
+  View<Scalar, 2> weights() { return {table_.data(), {options_.buckets, heads()}}; }
+  View<const Scalar, 2> weights() const { return {table_.data(), {options_.buckets, heads()}}; }
 
   /// The row of weights() for distance = key - query.
   Index bucket(Index distance) const {
+    intact_.check("T5Bias");
     const Index reach = options_.max_distance;
     return buckets_[detail::to_size(std::clamp(distance, -reach, reach) + reach)];
   }
 
-  Limits limits() const { return {.heads = options_.heads, .whole_positions = true, .relative = true}; }
+  Limits limits() const { return {.heads = heads(), .whole_positions = true, .relative = true}; }
 
   Scalar bias(Index head, double distance) const {
     return table_[detail::to_size(bucket(static_cast<Index>(distance)) * options_.heads + head)];
@@ -69,6 +81,11 @@ class T5Bias {
   }
 
  private:
+  Index heads() const {
+    intact_.check("T5Bias");
+    return options_.heads;
+  }
+
   Index one_way_buckets() const { return options_.bidirectional ? options_.buckets / 2 : options_.buckets; }
 
   Index one_way_bucket(Index distance) const {
@@ -83,6 +100,7 @@ class T5Bias {
   T5BiasOptions options_;
   std::vector<std::int32_t> buckets_;  // by distance + max_distance
   std::vector<Scalar> table_;
+  detail::Intact intact_;
 };
 
 }  // namespace posenc

@@ -1,0 +1,96 @@
+// BiasShifts: what each query subtracts from the encoding's bias before that is rounded.
+//
+// A softmax sees only differences. Where all of a query's keys are far away, as in a distant shard, ALiBi's biases are
+// so large that a float loses their differences, and q . k too. Such a query's shift is its largest visible bias.
+// Shifts depend on the arguments alone, so every pass finds the same ones and rounds its scores alike.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "../core/hooks.hpp"
+#include "../core/memory.hpp"
+#include "../core/rows.hpp"
+#include "problem.hpp"
+
+namespace posenc::detail {
+inline namespace POSENC_ISA {
+
+template <class Scalar>
+class BiasShifts {
+ public:
+  BiasShifts(const Problem& problem, const Hooks<Scalar>& hooks, Scratch& scratch)
+      : p_(problem),
+        hooks_(hooks),
+        shifts_(hooks.add_bias == nullptr ? nullptr : scratch.take<double>(p_.batch * p_.heads * p_.queries)) {}
+
+  void find(Index head) const {
+    for (Index batch = 0; batch < p_.batch; ++batch) {
+      for (Index query = 0; query < p_.queries; ++query) *place(batch, head, query) = shift_of(batch, head, query);
+    }
+  }
+
+  double operator()(Index batch, Index head, Index query) const {
+    return shifts_ == nullptr ? 0 : *place(batch, head, query);
+  }
+
+  /// The biases of some keys, less the query's shift.
+  void write_shifted(Index batch, Index head, Index query, Span keys, Scalar* to) const {
+    const double shift = *place(batch, head, query);
+    Piece biases;
+    for (Index index = 0; index < divide_up(keys.size(), piece_keys); ++index, to += piece_keys) {
+      const Span some = keys.piece(index, piece_keys);
+      write_unrounded(batch, head, query, some, biases);
+      for (Index i = 0; i < some.size(); ++i) to[i] = static_cast<Scalar>(biases[to_size(i)] - shift);
+    }
+  }
+
+ private:
+  static constexpr Index piece_keys = 128;
+  static constexpr double modest = 16;  // a float holds a bias up to this within 5e-7, so it needs no shift
+  static constexpr double nothing = std::numeric_limits<Scalar>::lowest();
+  using Piece = std::array<double, piece_keys>;
+
+  double* place(Index batch, Index head, Index query) const {
+    return shifts_ + (batch * p_.heads + head) * p_.queries + query;
+  }
+
+  // Nearly always the query's own key settles it.
+  double shift_of(Index batch, Index head, Index query) const {
+    const Span reach = p_.reach(query);
+    if (reach.empty()) return 0;
+    const Index nearest = std::clamp(p_.query_offset + query, reach.first, reach.last - 1);
+    double most = largest_visible(batch, head, query, {nearest, nearest + 1});
+    for (Index index = divide_up(reach.size(), piece_keys) - 1; index >= 0 && most < -modest; --index) {
+      most = max_of(most, largest_visible(batch, head, query, reach.piece(index, piece_keys)));
+    }
+    return is_finite(most) && most > nothing && most < -modest ? most : 0;
+  }
+
+  double largest_visible(Index batch, Index head, Index query, Span keys) const {
+    const auto shown = [&](Index key) { return !p_.has_masks() || p_.shows(batch, head, query, key); };
+    while (!keys.empty() && !shown(keys.last - 1)) --keys.last;
+    if (keys.empty()) return nothing;
+    Piece biases;
+    write_unrounded(batch, head, query, keys, biases);
+    for (Index i = 0; p_.has_masks() && i < keys.size(); ++i) {
+      if (!shown(keys.first + i)) biases[to_size(i)] = nothing;
+    }
+    return largest_in_row(biases.data(), keys.size());
+  }
+
+  void write_unrounded(Index batch, Index head, Index query, Span keys, Piece& to) const {
+    std::fill_n(to.data(), keys.size(), 0.0);
+    hooks_.add_unrounded_bias(hooks_.encoding, head, p_.query_line.tokens(batch, 0).position(query),
+                              p_.key_line.tokens(batch, keys.first), keys.size(), to.data());
+  }
+
+  const Problem& p_;
+  const Hooks<Scalar>& hooks_;
+  double* shifts_;  // [batch, heads, queries]
+};
+
+}  // namespace POSENC_ISA
+}  // namespace posenc::detail
