@@ -1,7 +1,8 @@
-// cos and sin of position x frequency, exact at any position and with no table that grows with it.
+// cos and sin of position x frequency, with no table that grows with the position.
 //
 // In float that product is off by 0.06 at position 2^20. Here a frequency is held as a 64-bit fraction of a turn, so
 // the integer product wraps round at whole turns and loses nothing, whatever the compiler's floating-point flags.
+// What is left is the rounding of the frequency itself, which cancels between a query and a key.
 //
 // That is done once for every 32 positions. With position = base + offset, the rest is one complex product:
 //
