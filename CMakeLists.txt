@@ -1,5 +1,13 @@
 cmake_minimum_required(VERSION 3.21...3.31)
-project(posenc VERSION 0.1.0 DESCRIPTION "Transformer positional encodings and fused attention on Eigen" LANGUAGES CXX)
+
+set(posenc_version_header ${CMAKE_CURRENT_LIST_DIR}/include/posenc/version.hpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${posenc_version_header})
+file(STRINGS ${posenc_version_header} posenc_version REGEX "^#define POSENC_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM posenc_version REPLACE "[^0-9]" "")
+list(JOIN posenc_version . posenc_version)
+
+project(posenc VERSION ${posenc_version} LANGUAGES CXX
+        DESCRIPTION "Transformer positional encodings and fused attention on Eigen")
 
 option(POSENC_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(POSENC_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

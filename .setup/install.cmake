@@ -47,8 +47,10 @@ foreach(posenc_component IN LISTS posenc_FIND_COMPONENTS)
   endif()
 endforeach()
 ]])
+
+# A program written against a release works with every later one, so a request for 0.1 accepts 0.2, and 1.0 too.
 write_basic_package_version_file(${generated}/posenc-config-version.cmake
-                                 COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
+                                 COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES ${generated}/posenc-config.cmake ${generated}/posenc-config-version.cmake DESTINATION ${package_dir})
 
 # Cflags has no -std, which would override a user's later standard.

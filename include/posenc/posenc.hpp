@@ -22,3 +22,4 @@
 #include "encodings/rope.hpp"
 #include "encodings/sinusoidal.hpp"
 #include "encodings/t5_bias.hpp"
+#include "version.hpp"

@@ -58,12 +58,30 @@ with_compiler() {
   ./consumer
 }
 
+# The version that the installed header states, as a C compiler reads it.
+header_version() {
+  "$CXX" -x c -std=c99 -pedantic-errors -Werror=undef -E -P -I moved/include "$here/consumer/version.in" | xargs | tr ' ' .
+}
+
+# expect_version SOURCE VERSION
+expect_version() {
+  local stated
+  stated=$(header_version)
+  [[ $2 == "$stated" ]] && return
+  echo "version.hpp says $stated, but $1 says '$2'."
+  exit 1
+}
+
 case $way in
   find_package)
     install_and_move
     with_cmake hf "$work/moved"
     found_given_eigen build
+    expect_version "the CMake package" "$(sed -n 's/^-- Found posenc //p' consumer.log)"
     configure "$work/moved" -DCOMPONENTS=hf -DOWN_JSON=ON
+    IFS=. read -r major minor _ <<< "$(header_version)"
+    if configure "$work/moved" -DWANTED="$major.$((minor + 1))"; then exit 1; fi
+    grep -q "requested version" consumer.log
     ;;
   find_package_without_json)
     install_and_move
@@ -87,6 +105,7 @@ case $way in
     install_and_move
     export PKG_CONFIG_PATH=$work/moved/share/pkgconfig:${PKG_CONFIG_PATH:-}
     [[ $(pkg-config --print-requires posenc | cut -d' ' -f1) == eigen3 ]]
+    for package in posenc posenc-hf; do expect_version "$package.pc" "$(pkg-config --modversion "$package")"; done
     flags=$(pkg-config --cflags posenc-hf)
     # shellcheck disable=SC2086 # pkg-config prints several flags.
     with_compiler hf $flags

@@ -2,12 +2,15 @@
 cmake_minimum_required(VERSION 3.21)
 project(consumer LANGUAGES CXX)
 
+set(WANTED 0.1 CACHE STRING "The version to ask for: the first release, which every later one must satisfy")
+
 if(OWN_JSON)
   find_package(nlohmann_json REQUIRED)
 endif()
 
 if(WAY MATCHES "^find_package")
-  find_package(posenc 0.1 REQUIRED ${COMPONENTS} PATHS ${LOCATION} NO_DEFAULT_PATH)
+  find_package(posenc ${WANTED} REQUIRED ${COMPONENTS} PATHS ${LOCATION} NO_DEFAULT_PATH)
+  message(STATUS "Found posenc ${posenc_VERSION}")
 elseif(WAY STREQUAL "fetch_content")
   include(FetchContent)
   FetchContent_Declare(posenc GIT_REPOSITORY ${LOCATION} GIT_TAG main)

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <cstdlib>
 
+static_assert(POSENC_VERSION_MAJOR > 0 || POSENC_VERSION_MINOR >= 2, "posenc.hpp states its version, since 0.2.0");
+
 int main() {
   std::array<float, 2> key = {1, 0};
   const posenc::Rope<float> rope({.head_dim = 2});
