@@ -63,7 +63,9 @@ shared_unit() {
 if ! errors=$(shared_unit | "${compiler[@]}" -fsyntax-only - 2>&1); then
   mapfile -t unproved < <(sed -n 's/^probe of \([^:]*\):[0-9:]* error: .*/\1/p' <<< "$errors" | sort -u)
   # Any other error, or the compiler's giving up, may hide those of later paths.
-  if ((${#unproved[@]} == 0)) || grep 'error: ' <<< "$errors" | grep -v '^probe of [^:]*:[0-9:]* error: '; then
+  others=$(sed -n '/^probe of [^:]*:[0-9:]* error: /d; /error: /p' <<< "$errors")
+  if [[ -n $others || ${#unproved[@]} == 0 ]]; then
+    echo "$errors"
     echo "The released paths do not compile together."
     exit 1
   fi
