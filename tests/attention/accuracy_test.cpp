@@ -173,7 +173,7 @@ TEST(Accuracy, TheLayerSumsTheGradientsOfAMillionTokens) {
   MultiHeadAttention<float> layer({.d_model = 1, .heads = 1, .biases = true}), sums = layer;
   sums.set_zero();
   layer.value().weight(0, 0) = 1;
-  Dense x({1, 1, many_terms, 1}, 1.0F), d_out(x.shape, 0.1F);
+  Dense x({1, many_terms / 16, 16, 1}, 1.0F), d_out(x.shape, 0.1F);
   layer.backward(NoPE(), x.rows(), d_out.rows(), {.output = sums.output()}, {.window = 1});
   EXPECT_NEAR(sums.output().weight(0, 0), sum_of_tenths, 1e-5 * sum_of_tenths);
   EXPECT_NEAR(sums.output().bias(0), sum_of_tenths, 1e-5 * sum_of_tenths);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 
 #include "../core/backward_hooks.hpp"
 #include "../core/sums.hpp"
@@ -39,11 +40,16 @@ class BiasGradient {
 
   /// Leaves the whole gradient in the totals of the sums.
   void finish() {
-    for (Index i = 0; wanted() && i < p_.group() * distances_.size(); ++i) {
-      const auto distance = static_cast<double>(distances_.first + i % distances_.size());
-      const auto d_score = static_cast<Scalar>(table_[i]);
-      add_bias_gradient(hooks_, head_.head * p_.group() + i / distances_.size(), 0, Timeline::counting_from(distance),
-                        1, &d_score, sums_);
+    constexpr Index piece_size = 256;
+    std::array<Scalar, piece_size> d_scores;
+    for (Index member = 0; wanted() && member < p_.group(); ++member) {
+      for (Index piece = 0; piece < divide_up(distances_.size(), piece_size); ++piece) {
+        const Span some = Span{0, distances_.size()}.piece(piece, piece_size);
+        const auto least = static_cast<double>(distances_.first + some.first);
+        convert_row<double>(table_ + member * distances_.size() + some.first, some.size(), d_scores.data());
+        add_bias_gradient(hooks_, head_.head * p_.group() + member, 0, Timeline::counting_from(least), some.size(),
+                          d_scores.data(), sums_);
+      }
     }
     sums_.totals();
   }

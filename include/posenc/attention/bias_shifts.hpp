@@ -7,8 +7,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <limits>
+#include <optional>
 
 #include "../core/hooks.hpp"
 #include "../core/memory.hpp"
@@ -26,9 +26,24 @@ class BiasShifts {
         hooks_(hooks),
         shifts_(hooks.add_bias == nullptr ? nullptr : scratch.take<double>(p_.batch * p_.heads * p_.queries)) {}
 
+  /// Nearly every query sees its own key, at the same distance as the last one did, and that settles it.
   void find(Index head) const {
+    std::optional<double> modest_distance;
     for (Index batch = 0; batch < p_.batch; ++batch) {
-      for (Index query = 0; query < p_.queries; ++query) *place(batch, head, query) = shift_of(batch, head, query);
+      const Tokens queries = p_.query_line.tokens(batch, 0), keys = p_.key_line.tokens(batch, 0);
+      for (Index query = 0; query < p_.queries; ++query) {
+        double& shift = *place(batch, head, query) = 0;
+        const Span reach = p_.reach(query);
+        if (reach.empty()) continue;
+        const Index nearest = std::clamp(p_.query_offset + query, reach.first, reach.last - 1);
+        const double distance = keys.position(nearest) - queries.position(query);
+        if (distance == modest_distance && p_.shows(batch, head, query, nearest)) continue;
+        if (largest_visible(batch, head, query, {nearest, nearest + 1}) >= -modest) {
+          modest_distance = distance;
+        } else {
+          shift = search(batch, head, query, reach);
+        }
+      }
     }
   }
 
@@ -57,12 +72,8 @@ class BiasShifts {
     return shifts_ + (batch * p_.heads + head) * p_.queries + query;
   }
 
-  // Nearly always the query's own key settles it.
-  double shift_of(Index batch, Index head, Index query) const {
-    const Span reach = p_.reach(query);
-    if (reach.empty()) return 0;
-    const Index nearest = std::clamp(p_.query_offset + query, reach.first, reach.last - 1);
-    double most = largest_visible(batch, head, query, {nearest, nearest + 1});
+  double search(Index batch, Index head, Index query, Span reach) const {
+    double most = nothing;
     for (Index index = divide_up(reach.size(), piece_keys) - 1; index >= 0 && most < -modest; --index) {
       most = max_of(most, largest_visible(batch, head, query, reach.piece(index, piece_keys)));
     }
@@ -70,7 +81,7 @@ class BiasShifts {
   }
 
   double largest_visible(Index batch, Index head, Index query, Span keys) const {
-    const auto shown = [&](Index key) { return !p_.has_masks() || p_.shows(batch, head, query, key); };
+    const auto shown = [&](Index key) { return p_.shows(batch, head, query, key); };
     while (!keys.empty() && !shown(keys.last - 1)) --keys.last;
     if (keys.empty()) return nothing;
     Piece biases;

@@ -108,7 +108,7 @@ class QueryBlock {
  private:
   /// Leaves the row's result among the recent sums.
   static void divide(const ValueSums<Scalar>& values, Row<Scalar>& row, double sum) {
-    if (!row.has_totals) return scale_row(static_cast<Scalar>(1 / sum), values.stride, values.recent);
+    if (!row.has_totals) return scale_row(static_cast<Scalar>(row.unit / sum), values.stride, values.recent);
     row.shrink /= sum;
     values.settle_row(row, 1 / sum);
     convert_row<double>(values.totals, values.stride, values.recent);

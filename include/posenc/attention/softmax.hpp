@@ -37,6 +37,7 @@ struct Row : Query {
   double recent_sum = 0;  // the part of it whose values are not settled
   bool has_totals = false;
   double shrink = 1;  // by which the totals have yet to be multiplied
+  double unit = 1;    // likewise the recent values
 };
 
 /// The weighted sums of some rows' values.
@@ -51,7 +52,7 @@ struct ValueSums {
   /// Of the first row.
   void settle_row(Row<Scalar>& row, double gain = 1) const {
     if (!row.has_totals) std::fill_n(totals, stride, 0.0);
-    settle(recent, stride, totals, row.shrink, gain);
+    settle(recent, stride, totals, row.shrink, row.unit * gain);
     row.recent_sum = 0;
     row.has_totals = true;
     row.shrink = 1;
@@ -126,13 +127,13 @@ class SoftmaxStep {
 
   void add_warily(Tile& tile, Row<Scalar>& row, Scalar peak, Span columns, Scalar* scores,
                   const ValueSums<Scalar>& out) {
-    constexpr Scalar headroom = 2 * most_keys;
+    constexpr Scalar headroom = 16 * most_keys;  // above any recent_sum, and a power of two, which changes no digit
+    row.unit = headroom;
     const Span packs = packs_over<Scalar>(columns);
     note_hidden(1, scores, packs);
     const Scalar keep = weigh(tile, row, peak, packs, scores, out);
     scale_row(1 / headroom, packs.size(), scores + packs.first);
     add_visible_only(tile, {1, scores, 0, out.recent, 0, &keep}, columns);
-    out.settle_row(row, headroom);
   }
 
   Scalar* scores(Index r) { return scores_.data() + r * most_keys; }
