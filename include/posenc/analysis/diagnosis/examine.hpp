@@ -1,13 +1,15 @@
 // The order of a diagnosis. Each step takes what the earlier ones found as given, so one fault does not hide another
-// or appear twice:   safe and repeatable -> pairs -> a rotation -> frequencies -> gains -> start -> drift
+// or appear twice:   safe and repeatable -> clipping -> pairs -> a rotation -> frequencies -> gains -> start -> drift
 #pragma once
 
 #include <cmath>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "channel_faults.hpp"
+#include "clipping.hpp"
 #include "frequency_faults.hpp"
 #include "position_faults.hpp"
 
@@ -61,6 +63,10 @@ inline void explain_angles(const Sampler& sampler, const Record& record, const E
 
 inline void explain_map(Probe& probe, const Expectation& expected, Report& report) {
   if (const std::string flaw = addition_text(probe, expected); !flaw.empty()) return report.add("no rotation", flaw);
+  if (const std::optional<Clipping> clipping = ClippingSearch(probe, expected).first_clipping()) {
+    report.add("range", clipping->words);
+    probe.scale_by(clipping->safe_scale);
+  }
   const Pairing pairing(probe, expected);
   if (const std::string flaw = pairing.flaw(expected); !flaw.empty()) return report.add("no rotation", flaw);
   const Sampler sampler(probe, pairing.pairs(), expected.tolerance);
@@ -88,6 +94,7 @@ inline std::string examine(Kernel kernel, const Expectation& expected) {
   Report report;
   std::string state = change();
   if (state.empty() && !probe.stray_write()) explain_map(probe, expected, report);
+  probe.scale_by(1);
   if (state.empty()) state = change();  // a table may have been rebuilt for the far positions
 
   // Either of these makes all that was measured worthless.

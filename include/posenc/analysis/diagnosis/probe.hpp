@@ -97,12 +97,18 @@ class Probe {
   }
 
   Numbers operator()(const Numbers& input, Index position) {
-    for (std::size_t channel = 0; channel < head_dim_; ++channel) head()[channel] = static_cast<float>(input[channel]);
+    for (std::size_t channel = 0; channel < head_dim_; ++channel)
+      head()[channel] = static_cast<float>(scale_ * input[channel]);
     kernel_(head(), position);
     if (!stray_write_) stray_write_ = changed_guard(head() + head_dim_);
     if (!stray_write_) stray_write_ = changed_guard(cells_.data());
-    return Numbers(head(), head() + head_dim_);
+    Numbers output(head(), head() + head_dim_);
+    for (double& value : output) value /= scale_;
+    return output;
   }
+
+  /// From now on inputs are multiplied by `scale`, a power of two, and outputs divided by it.
+  void scale_by(double scale) { scale_ = scale; }
 
   std::size_t head_dim() const { return head_dim_; }
 
@@ -123,6 +129,7 @@ class Probe {
   std::size_t head_dim_, margin_;
   AlignedVector<float> guards_, cells_;
   std::optional<Index> stray_write_;
+  double scale_ = 1;
 };
 
 /// Values of both signs from 1/2 to 4, which bfloat16 holds exactly.
