@@ -14,7 +14,24 @@
 namespace posenc::test {
 namespace {
 
-nlohmann::json tree_of_text(std::string_view text) { return detail::parse_config_text(detail::Check("parse"), text); }
+nlohmann::json as_nlohmann(detail::JsonValue value) {
+  if (value.kind() == detail::JsonKind::string) return value.text();
+  if (!value.is_container()) return value.scalar();
+  nlohmann::json all(value.kind());
+  for (std::size_t index = 0; index < value.length(); ++index) {
+    if (all.is_array()) {
+      all.push_back(as_nlohmann(value.item(index)));
+    } else {
+      all[std::string(value.key(index))] = as_nlohmann(value.member(value.key(index)).value());
+    }
+  }
+  return all;
+}
+
+nlohmann::json tree_of_text(std::string_view text) {
+  const detail::JsonTree tree = detail::parse_config_text(detail::Check("parse"), text);
+  return as_nlohmann(detail::JsonValue(tree));
+}
 
 std::string text_of_file(const std::filesystem::path& path) {
   return detail::read_config_file(detail::Check("load"), path);
@@ -61,6 +78,11 @@ TEST(JsonText, TheErrorQuotesALittleOfTheLine) {
   POSENC_EXPECT_ERROR(tree_of_text("{\r\n  \"a\": True,\r\n  \"b\": 1}"), "near `\"a\": True,`");
   POSENC_EXPECT_ERROR(tree_of_text("{\"" + std::string(1000, 'x') + "\xFF" + std::string(1000, 'y')),
                       "near `xxxxxxxxxxxxxxxxxxxxxxxx?yyyyyyyyyyyyyyyyyyyyyyy`");
+}
+
+TEST(JsonText, TheErrorPointsIntoTheTextAsItWasWritten) {
+  POSENC_EXPECT_ERROR(tree_of_text("{\"a\": -Infinity," + std::string(1000, '\n') + "\"b\":   [NaN,  x]}"),
+                      "line 1001:", "near `\"b\":   [NaN,  x]}`");
 }
 
 TEST(JsonText, ZeroBytesAreRefused) {

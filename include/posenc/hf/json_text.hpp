@@ -14,15 +14,14 @@
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <utility>
 #include <vector>
 
 #include "../core/error.hpp"
+#include "json_tree.hpp"
 
 namespace posenc::detail {
 
-// Label maps and lists of quantised tensors take real configs to some megabytes. Values are counted too, as a tree of
-// empty objects takes thirty times the memory of its text.
+// Label maps and lists of quantised tensors take real configs to some megabytes.
 inline constexpr std::size_t max_config_mebibytes = 32;
 inline constexpr std::size_t max_config_bytes = max_config_mebibytes << 20;
 inline constexpr std::size_t max_config_values = 2'000'000;
@@ -37,12 +36,6 @@ struct BareWord {
 inline constexpr std::array<BareWord, 4> bare_words = {
     {{"null", 0}, {"NaN", 0x7FF8ULL << 48}, {"Infinity", 0x7FF0ULL << 48}, {"-Infinity", 0xFFF0ULL << 48}}};
 
-/// A config in standard JSON, on the same lines, and what each of its nulls stands for.
-struct StandardJson {
-  std::string text;
-  std::vector<std::uint64_t> nulls;
-};
-
 /// The length of the string that `text` opens, with its quotes; all of `text` if it is never closed.
 inline std::size_t quoted_length(std::string_view text) {
   std::size_t end = 1;
@@ -50,24 +43,56 @@ inline std::size_t quoted_length(std::string_view text) {
   return min_of(end + 1, text.size());
 }
 
+/// The start of a config's text, and what nlohmann::json is shown in its place.
+struct JsonPiece {
+  std::size_t length;
+  std::string_view standard;
+  const BareWord* word = nullptr;
+};
+
+/// A run of white space is shown as one space. nlohmann::json would keep it all, and on a fault spell out each line end
+/// in eight bytes, several times over.
+inline JsonPiece first_json_piece(std::string_view text) {
+  const auto is_blank = [](char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; };
+  if (is_blank(text.front()))
+    return {to_size(std::find_if_not(text.begin(), text.end(), is_blank) - text.begin()), " "};
+  for (const BareWord& word : bare_words) {
+    if (text.front() == word.spelling.front() && text.starts_with(word.spelling)) {
+      return {word.spelling.size(), "null", &word};
+    }
+  }
+  const std::size_t length = text.front() == '"' ? quoted_length(text) : 1;
+  return {length, text.substr(0, length)};
+}
+
+/// A config in standard JSON, and which of bare_words each of its nulls stands for.
+struct StandardJson {
+  std::string text;
+  std::vector<std::uint8_t> nulls;
+};
+
 inline StandardJson to_standard_json(std::string_view text) {
   StandardJson standard;
   standard.text.reserve(text.size());
   while (!text.empty()) {
-    const auto word = std::find_if(bare_words.begin(), bare_words.end(), [&](const BareWord& candidate) {
-      return text.front() == candidate.spelling.front() && text.starts_with(candidate.spelling);
-    });
-    if (word != bare_words.end()) {
-      standard.text.append("null");
-      standard.nulls.push_back(word->bits);
-      text.remove_prefix(word->spelling.size());
-    } else {
-      const std::size_t length = text.front() == '"' ? quoted_length(text) : 1;
-      standard.text.append(text.substr(0, length));
-      text.remove_prefix(length);
-    }
+    const JsonPiece piece = first_json_piece(text);
+    standard.text.append(piece.standard);
+    if (piece.word != nullptr) standard.nulls.push_back(static_cast<std::uint8_t>(piece.word - bare_words.data()));
+    text.remove_prefix(piece.length);
   }
   return standard;
+}
+
+/// The offset in `text` of the byte at `standard_offset` in to_standard_json(text).
+inline std::size_t original_offset(std::string_view text, std::size_t standard_offset) {
+  std::size_t offset = 0;
+  while (offset < text.size()) {
+    const JsonPiece piece = first_json_piece(text.substr(offset));
+    if (standard_offset < piece.standard.size()) return offset + min_of(standard_offset, piece.length - 1);
+    standard_offset -= piece.standard.size();
+    offset += piece.length;
+  }
+  return offset;
 }
 
 /// The line, from 1, of the byte at `offset`.
@@ -93,26 +118,33 @@ class ConfigTreeBuilder {
   using Json = nlohmann::json;
 
  public:
-  ConfigTreeBuilder(const Check& check, const StandardJson& source, Json& root)
-      : check_(check), source_(source), slot_(&root) {}
+  ConfigTreeBuilder(const Check& check, std::string_view text, const StandardJson& standard, JsonTree& tree)
+      : check_(check), text_(text), standard_(standard), tree_(tree) {}
 
   bool null() {
-    const std::uint64_t bits = source_.nulls[nulls_seen_++];
-    return add(bits == 0 ? Json() : Json(std::bit_cast<double>(bits)));
+    const std::uint64_t bits = bare_words[standard_.nulls[nulls_seen_++]].bits;
+    return add(bits == 0 ? JsonKind::null : JsonKind::number_float, bits);
   }
-  bool boolean(bool value) { return add(value); }
-  bool number_integer(Json::number_integer_t value) { return add(value); }
-  bool number_unsigned(Json::number_unsigned_t value) { return add(value); }
-  bool number_float(double value, const std::string& /*spelling*/) { return add(value); }
-  bool string(std::string& value) { return add(value); }
-  bool binary(Json::binary_t& value) { return add(value); }
-  bool start_object(std::size_t /*size*/) { return open(Json::object()); }
-  bool start_array(std::size_t /*size*/) { return open(Json::array()); }
+  bool boolean(bool value) { return add(JsonKind::boolean, value ? 1 : 0); }
+  bool number_integer(std::int64_t value) { return add(JsonKind::number_integer, static_cast<std::uint64_t>(value)); }
+  bool number_unsigned(std::uint64_t value) { return add(JsonKind::number_unsigned, value); }
+  bool number_float(double value, const std::string& /*spelling*/) {
+    return add(JsonKind::number_float, std::bit_cast<std::uint64_t>(value));
+  }
+  bool binary(Json::binary_t& /*value*/) { return false; }  // text has none
+  bool start_object(std::size_t /*size*/) { return open(JsonKind::object); }
+  bool start_array(std::size_t /*size*/) { return open(JsonKind::array); }
   bool end_object() { return close(); }
   bool end_array() { return close(); }
 
-  bool key(std::string& name) {
-    slot_ = &(*open_.back())[name];
+  bool string(const std::string& value) {
+    count_value();
+    tree_.add_string(value);
+    return true;
+  }
+
+  bool key(const std::string& name) {
+    tree_.add_key(name);
     return true;
   }
 
@@ -123,40 +155,44 @@ class ConfigTreeBuilder {
     for (const std::string_view lead : {"] ", " - "}) {
       if (const auto at = reason.find(lead); at != std::string_view::npos) reason.remove_prefix(at + lead.size());
     }
-    check_.fail("the config must be valid JSON, got a fault on line {}: {}, near `{}`",
-                line_at(source_.text, bytes_read - 1), reason.substr(0, 120), excerpt_at(source_.text, bytes_read - 1));
+    const std::size_t offset = original_offset(text_, bytes_read - 1);
+    check_.fail("the config must be valid JSON, got a fault on line {}: {}, near `{}`", line_at(text_, offset),
+                reason.substr(0, 120), excerpt_at(text_, offset));
   }
 
  private:
-  bool add(Json value) {
+  void count_value() {
     check_(++values_seen_ <= max_config_values, "the config must have at most {} values, got more", max_config_values);
-    if (!open_.empty() && open_.back()->is_array()) slot_ = &open_.back()->emplace_back();
-    *slot_ = std::move(value);
+  }
+
+  bool add(JsonKind kind, std::uint64_t bits) {
+    count_value();
+    tree_.add_value(kind, bits);
     return true;
   }
 
-  bool open(Json container) {
-    check_(open_.size() < max_config_depth, "the config must nest at most {} deep, got more", max_config_depth);
-    add(std::move(container));
-    open_.push_back(slot_);
+  bool open(JsonKind kind) {
+    check_(tree_.depth() < max_config_depth, "the config must nest at most {} deep, got more", max_config_depth);
+    count_value();
+    tree_.open_container(kind);
     return true;
   }
 
   bool close() {
-    open_.pop_back();
+    tree_.close_container();
     return true;
   }
 
   Check check_;
-  const StandardJson& source_;
-  Json* slot_;  // where the next value goes, unless an array is open
-  std::vector<Json*> open_;
+  std::string_view text_;
+  const StandardJson& standard_;
+  JsonTree& tree_;
   std::size_t nulls_seen_ = 0;
   std::size_t values_seen_ = 0;
 };
 
 /// The object that `text` holds. NaN and the infinities arrive as floats. A UTF-8 byte-order mark is skipped.
-inline nlohmann::json parse_config_text(const Check& check, std::string_view text) {
+inline JsonTree parse_config_text(const Check& check, std::string_view text) {
   check(text.size() <= max_config_bytes, "the config must have at most {} MiB, got {} bytes", max_config_mebibytes,
         text.size());
   // nlohmann::json would take a zero byte for the end.
@@ -165,11 +201,12 @@ inline nlohmann::json parse_config_text(const Check& check, std::string_view tex
                line_at(text, zero));
   }
   const StandardJson standard = to_standard_json(text);
-  nlohmann::json root;
-  ConfigTreeBuilder builder(check, standard, root);
+  JsonTree tree;
+  ConfigTreeBuilder builder(check, text, standard, tree);
   nlohmann::json::sax_parse(standard.text, &builder);
-  check(root.is_object(), "the config must be a JSON object, got a JSON {}", root.type_name());
-  return root;
+  const JsonKind kind = JsonValue(tree).kind();
+  check(kind == JsonKind::object, "the config must be a JSON object, got a JSON {}", nlohmann::json(kind).type_name());
+  return tree;
 }
 
 /// The bytes of a file, or of config.json in a folder. A pipe will do.

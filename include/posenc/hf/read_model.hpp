@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "json_text.hpp"
 #include "model_types.hpp"
 #include "plan.hpp"
 #include "read_stack.hpp"
@@ -34,7 +35,7 @@ inline std::string_view known_type(const Setting& type) {
 }
 
 /// A type that is only borrowed lends its rules but not its width and heads, which would hide keys of another name.
-inline nlohmann::json defaults_of(const ModelType& type, bool borrowed) {
+inline JsonTree defaults_of(const ModelType& type, bool borrowed) {
   nlohmann::json defaults = nlohmann::json::parse(std::string("{").append(type.defaults).append("}"), nullptr, false);
   const auto add = [&](const Spellings& keys, Index size) {
     if (size != 0) defaults[std::string(keys.front())] = size;
@@ -45,16 +46,16 @@ inline nlohmann::json defaults_of(const ModelType& type, bool borrowed) {
   add(keys.layers, type.sizes.layers);
   add(keys.kv_heads, type.sizes.kv_heads);
   add(keys.length, type.sizes.length);
-  return defaults;
+  return parse_config_text(Check("hf::Config"), defaults.dump());
 }
 
 inline std::vector<StackPlan> read_stacks(const Setting& root, std::string_view name, bool borrowed) {
   std::vector<StackPlan> stacks;
   for (const ModelType& type : model_types) {
     if (type.name != name) continue;
-    const nlohmann::json defaults = defaults_of(type, borrowed);
+    const JsonTree defaults = defaults_of(type, borrowed);
     const Setting section = type.traits.section.empty() ? root : root[type.traits.section];
-    const Settings config(section, section.with_value(defaults));
+    const Settings config(section, section.with_value(JsonValue(defaults)));
     const hf::Stack stack = config.is_on("is_decoder") ? hf::Stack::decoder : type.traits.stack;
     if (stacks.empty() || stacks.back().stack != stack) stacks.push_back({stack});
     std::vector<LayerPlan> layers = StackReader(config, type.traits).read();
@@ -63,8 +64,8 @@ inline std::vector<StackPlan> read_stacks(const Setting& root, std::string_view 
   return stacks;
 }
 
-inline ModelPlan read_model(const Check& check, const nlohmann::json& json, std::string_view treat_as) {
-  const Setting root(check, &json, ""), text = root["text_config"];
+inline ModelPlan read_model(const Check& check, const JsonTree& tree, std::string_view treat_as) {
+  const Setting root(check, JsonValue(tree), ""), text = root["text_config"];
   check(treat_as.empty() || is_known_type(treat_as), "treat_as must be a known model type, got \"{}\"", treat_as);
   const std::string_view name = treat_as.empty() ? known_type(root["model_type"]) : treat_as;
   const bool borrowed = !treat_as.empty() && !root["model_type"].equals(name) && !text["model_type"].equals(name);

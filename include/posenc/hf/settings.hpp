@@ -5,12 +5,14 @@
 #include <array>
 #include <cstddef>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "../core/error.hpp"
+#include "json_tree.hpp"
 
 namespace posenc::detail {
 
@@ -28,15 +30,15 @@ using Spellings = std::array<std::string_view, 2>;
 /// One value of a config. It is false where the key is missing or null.
 class Setting {
  public:
-  Setting(const Check& check, const nlohmann::json* json, std::string name)
+  Setting(const Check& check, std::optional<JsonValue> json, std::string name)
       : check_(check), json_(json), name_(std::move(name)) {}
 
-  explicit operator bool() const { return exists() && !json_->is_null(); }
-  bool exists() const { return json_ != nullptr; }
-  bool is_null() const { return exists() && json_->is_null(); }
-  bool is_number() const { return exists() && json_->is_number(); }
-  bool is_empty() const { return !*this || json_->empty(); }
-  bool equals(std::string_view word) const { return exists() && json_->is_string() && text() == word; }
+  explicit operator bool() const { return exists() && !is_null(); }
+  bool exists() const { return json_.has_value(); }
+  bool is_null() const { return is(JsonKind::null); }
+  bool is_number() const { return exists() && json_->scalar().is_number(); }
+  bool is_empty() const { return !*this || (json_->is_container() && json_->length() == 0); }
+  bool equals(std::string_view word) const { return is(JsonKind::string) && text() == word; }
   const std::string& name() const { return name_; }
 
   /// `rule` completes "KEY must ...".
@@ -65,37 +67,38 @@ class Setting {
   double factor() const { return real(least_factor, most_factor); }
 
   bool flag() const {
-    if (exists() && json_->is_boolean()) return json_->get<bool>();
+    if (is(JsonKind::boolean)) return json_->scalar().get<bool>();
     require(is_between(0, 1) && is_whole(number()), "be true or false");
     return number() == 1;
   }
 
   std::string_view text() const {
-    require(exists() && json_->is_string(), "be a string");
-    return json_->get_ref<const std::string&>();
+    require(is(JsonKind::string), "be a string");
+    return json_->text();
   }
 
   std::vector<Setting> list(Index least, Index most) const {
-    const bool fine =
-        exists() && json_->is_array() && to_size(least) <= json_->size() && json_->size() <= to_size(most);
+    const bool fine = is(JsonKind::array) && to_size(least) <= json_->length() && json_->length() <= to_size(most);
     require(fine, "be a list of {} values", least == most ? to_text(least) : filled_in("{} to {}", least, most));
     std::vector<Setting> items;
-    for (const nlohmann::json& item : *json_)
-      items.emplace_back(check_, &item, filled_in("{}[{}]", name_, items.size()));
+    while (items.size() < json_->length()) {
+      const JsonValue item = items.empty() ? json_->item(0) : items.back().json_->next_item();
+      items.emplace_back(check_, item, filled_in("{}[{}]", name_, items.size()));
+    }
     return items;
   }
 
   /// Item `index` of a list that has a value for each of `layers`, or more.
   Setting of_layer(Index index, Index layers) const {
-    require(exists() && json_->is_array() && json_->size() >= to_size(layers),
-            "be a list with a value for each of {} layers", layers);
-    return {check_, &(*json_)[to_size(index)], filled_in("{}[{}]", name_, index)};
+    require(is(JsonKind::array) && json_->length() >= to_size(layers), "be a list with a value for each of {} layers",
+            layers);
+    return {check_, json_->item(to_size(index)), filled_in("{}[{}]", name_, index)};
   }
 
   std::vector<std::string> keys(Index most) const {
-    require(exists() && json_->is_object() && json_->size() <= to_size(most), "be an object of at most {} keys", most);
+    require(is(JsonKind::object) && json_->length() <= to_size(most), "be an object of at most {} keys", most);
     std::vector<std::string> all;
-    for (auto item = json_->begin(); item != json_->end(); ++item) all.push_back(item.key());
+    for (std::size_t index = 0; index < json_->length(); ++index) all.emplace_back(json_->key(index));
     return all;
   }
 
@@ -103,21 +106,18 @@ class Setting {
   Setting operator[](std::string_view path) const {
     const std::size_t dot = path.find('.');
     const std::string key(path.substr(0, dot));
-    const nlohmann::json* found = nullptr;
-    if (*this) {
-      require(json_->is_object(), "be an object");
-      if (const auto item = json_->find(key); item != json_->end()) found = &*item;
-    }
-    const Setting member(check_, found, name_.empty() ? key : name_ + "." + key);
+    require(!*this || is(JsonKind::object), "be an object");
+    const Setting member(check_, *this ? json_->member(key) : std::nullopt, name_.empty() ? key : name_ + "." + key);
     return dot == std::string_view::npos ? member : member[path.substr(dot + 1)];
   }
 
   /// Another value under this one's name.
-  Setting with_value(const nlohmann::json& json) const { return {check_, &json, name_}; }
-  Setting absent() const { return {check_, nullptr, name_}; }
+  Setting with_value(JsonValue json) const { return {check_, json, name_}; }
+  Setting absent() const { return {check_, std::nullopt, name_}; }
 
  private:
-  double number() const { return json_->get<double>(); }
+  bool is(JsonKind kind) const { return exists() && json_->kind() == kind; }
+  double number() const { return json_->scalar().get<double>(); }
 
   bool is_between(double least, double most) const {
     return is_number() && is_finite(number()) && least <= number() && number() <= most;
@@ -126,15 +126,17 @@ class Setting {
   std::string shown() const {
     constexpr std::size_t longest = 60;
     if (!exists()) return "nothing: the key is missing";
-    if (json_->is_array()) return filled_in("a list of {}", json_->size());
-    if (json_->is_object()) return "an object";
-    if (json_->is_number_float()) return to_text(number());
-    const std::string all = json_->dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+    if (is(JsonKind::array)) return filled_in("a list of {}", json_->length());
+    if (is(JsonKind::object)) return "an object";
+    if (is(JsonKind::number_float)) return to_text(number());
+    const nlohmann::json start =
+        is(JsonKind::string) ? nlohmann::json(json_->text().substr(0, 2 * longest)) : json_->scalar();
+    const std::string all = start.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
     return all.size() <= longest ? all : all.substr(0, longest) + "...";
   }
 
   Check check_;
-  const nlohmann::json* json_;
+  std::optional<JsonValue> json_;
   std::string name_;
 };
 
