@@ -3,13 +3,17 @@
 //
 //   const auto config = posenc::hf::Config::load("Qwen3-8B");
 //   const posenc::hf::Layer<float> layer = config.layer<float>(3);
-//   posenc::attention(layer.encoding, q, k, v, out, {.causal = true, .window = layer.window, .scale = layer.scale});
+//   posenc::attention(layer.encoding, q, k, v, out,
+//                     {.causal = true, .window = layer.window, .scale = layer.scale, .softcap = layer.softcap});
+//
+// A layer with a `chunk` (Llama 4) or with `unrotate_output` (DeepSeek V4) needs more than this call: see Layer.
 //
 // The answer is exact or it is an Error, never a guess.
 #pragma once
 
 #include <algorithm>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -40,14 +44,19 @@ class Config {
     return {detail::Check("hf::Config::parse"), text, options};
   }
 
+  // Copies share the plan, so they cannot fail. A move is a copy too, and leaves the source as it was.
+  Config(const Config&) = default;
+  Config& operator=(const Config&) = default;
+  ~Config() = default;
+
   /// The type that it was read as: `treat_as`, or else the config's outermost model_type.
-  const std::string& model_type() const& { return model_.type; }
-  std::string model_type() && { return model_.type; }
+  const std::string& model_type() const& { return model_->type; }
+  std::string model_type() && { return model_->type; }
 
   /// One, or the encoder and then the decoder.
   std::vector<Stack> stacks() const {
     std::vector<Stack> all;
-    for (const detail::StackPlan& plan : model_.stacks) all.push_back(plan.stack);
+    for (const detail::StackPlan& plan : model_->stacks) all.push_back(plan.stack);
     return all;
   }
 
@@ -64,20 +73,21 @@ class Config {
   POSENC_ISA_TAG Layer<Scalar> layer(Index index, std::optional<Stack> stack = {}) const {
     const detail::Check check("hf::Config::layer");
     const detail::LayerPlan& found = plan(check, index, stack);
-    check(found.refusal.empty(), "layer {} of {} {}", index, model_.type, found.refusal);
+    check(found.refusal.empty(), "layer {} of {} {}", index, model_->type, found.refusal);
     return detail::build_layer<Scalar>(found);
   }
 
  private:
   Config(const detail::Check& check, std::string_view text, const ConfigOptions& options)
-      : model_(detail::read_model(check, detail::parse_config_text(check, text), options.treat_as)) {}
+      : model_(std::make_shared<const detail::ModelPlan>(
+            detail::read_model(check, detail::parse_config_text(check, text), options.treat_as))) {}
 
   const std::vector<detail::LayerPlan>& plans(const detail::Check& check, std::optional<Stack> stack) const {
-    check(stack || model_.stacks.size() == 1,
-          "{} has two stacks, so stack must be Stack::encoder or Stack::decoder, got none", model_.type);
-    const auto found = std::find_if(model_.stacks.begin(), model_.stacks.end(),
+    check(stack || model_->stacks.size() == 1,
+          "{} has two stacks, so stack must be Stack::encoder or Stack::decoder, got none", model_->type);
+    const auto found = std::find_if(model_->stacks.begin(), model_->stacks.end(),
                                     [&](const detail::StackPlan& plan) { return !stack || plan.stack == *stack; });
-    check(found != model_.stacks.end(), "stack must be one that {} has, got {}", model_.type,
+    check(found != model_->stacks.end(), "stack must be one that {} has, got {}", model_->type,
           stack == Stack::encoder ? "Stack::encoder" : "Stack::decoder");
     return found->layers;
   }
@@ -88,7 +98,7 @@ class Config {
     return all[detail::to_size(index)];
   }
 
-  detail::ModelPlan model_;
+  std::shared_ptr<const detail::ModelPlan> model_;
 };
 
 }  // namespace posenc::hf
