@@ -7,6 +7,7 @@
 #include <limits>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <gtest/gtest.h>
@@ -32,6 +33,15 @@ std::string file_of(const std::string& header, const std::string& data = {}) {
 /// A header with one tensor, "t". The shape and the offsets are JSON.
 std::string header_of(const std::string& dtype, const std::string& shape, const std::string& offsets) {
   return R"({"t": {"dtype": ")" + dtype + R"(", "shape": )" + shape + R"(, "data_offsets": )" + offsets + "}}";
+}
+
+/// A header whose tensors "a", "b"... are these ranges of bytes.
+std::string header_of_ranges(const std::vector<std::pair<int, int>>& ranges) {
+  nlohmann::json header = nlohmann::json::object();
+  for (char name = 'a'; const auto& [first, end] : ranges) {
+    header[std::string(1, name++)] = {{"dtype", "U8"}, {"shape", {end - first}}, {"data_offsets", {first, end}}};
+  }
+  return header.dump();
 }
 
 class SafetensorsTest : public testing::Test {
@@ -70,8 +80,9 @@ class SafetensorsTest : public testing::Test {
 };
 
 TEST_F(SafetensorsTest, ReadsFloatsInRowMajorOrderFromAnUnalignedOffset) {
-  const auto file =
-      open(file_of(header_of("F32", "[2, 3]", "[1, 25]"), std::string("x") + bytes_of<float>({1, 2, 3, 4, 5, 6})));
+  const auto file = open(file_of(R"({"x": {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]},
+                                     "t": {"dtype": "F32", "shape": [2, 3], "data_offsets": [1, 25]}})",
+                                 std::string("x") + bytes_of<float>({1, 2, 3, 4, 5, 6})));
   const auto tensor = file.read<float, 2>("t");
   EXPECT_EQ(file.shape("t"), (std::vector<Eigen::Index>{2, 3}));
   EXPECT_EQ(tensor(0, 2), 3);
@@ -178,6 +189,49 @@ TEST_F(SafetensorsTest, RefusesShapesThatOverflow) {
   for (const char* shape : {"[4294967296, 4294967296]", "[4611686018427387904]", "[0, 4294967296, 4294967296]"}) {
     EXPECT_TRUE(refuses(file_of(header_of("F32", shape, "[0, 0]")), "overflows")) << shape;
   }
+}
+
+TEST_F(SafetensorsTest, TensorsMustCoverTheDataOnce) {
+  const auto with = [](const std::vector<std::pair<int, int>>& ranges) {
+    return file_of(header_of_ranges(ranges), "12345678");
+  };
+  EXPECT_EQ(open(with({{4, 8}, {4, 4}, {0, 4}, {0, 0}, {8, 8}, {8, 8}})).names().size(), 6U);
+  EXPECT_TRUE(refuses(with({{0, 5}, {4, 8}}), "tensor 'b' overlaps 'a'"));
+  EXPECT_TRUE(refuses(with({{0, 8}, {0, 8}}), "overlaps"));
+  EXPECT_TRUE(refuses(with({{0, 8}, {3, 3}}), "tensor 'b' overlaps 'a'"));
+  EXPECT_TRUE(refuses(with({{0, 4}, {2, 4}, {6, 8}}), "overlaps")) << "the sizes add up";
+  EXPECT_TRUE(refuses(with({{0, 3}, {5, 8}}), "tensor 'b' follows a hole of 2 bytes"));
+  EXPECT_TRUE(refuses(with({{3, 8}}), "tensor 'a' follows a hole of 3 bytes"));
+  EXPECT_TRUE(refuses(with({{0, 6}}), "2 trailing bytes"));
+  EXPECT_TRUE(refuses(with({}), "8 trailing bytes"));
+}
+
+TEST_F(SafetensorsTest, RefusesAKeyThatComesTwice) {
+  const std::string fields = R"("dtype": "U8", "shape": [0], "data_offsets": [0, 0])";
+  EXPECT_TRUE(refuses(file_of(R"({"t": {)" + fields + R"(}, "\u0074": {)" + fields + "}}"), "tensor 't' comes twice"));
+  EXPECT_TRUE(refuses(file_of(R"({"t": {"shape": [0], )" + fields + "}}"), "its shape twice"));
+  EXPECT_TRUE(refuses(file_of(R"({"__metadata__": {}, "__metadata__": {}})"), "comes twice"));
+  EXPECT_TRUE(refuses(file_of(R"({"__metadata__": {"a": "1", "a": "2"}})"), "'a' comes twice"));
+}
+
+TEST_F(SafetensorsTest, ChecksTheSizeOfTypesThatItCannotRead) {
+  EXPECT_TRUE(open(file_of(header_of("F6_E2M3", "[4]", "[0, 3]"), "123")).contains("t"));
+  EXPECT_TRUE(
+      refuses(file_of(header_of("BOOL", "[3]", "[0, 2]"), "12"), "has 2 bytes, but its shape and dtype need 3"));
+  EXPECT_TRUE(refuses(file_of(header_of("F4", "[3]", "[0, 2]"), "12"), "not whole bytes"));
+  EXPECT_TRUE(refuses(file_of(header_of("F24", "[1]", "[0, 3]"), "123"), "unknown dtype 'F24'"));
+}
+
+TEST_F(SafetensorsTest, TheHeaderIsAnObjectAndThenOnlyWhiteSpace) {
+  for (const std::string& header : {std::string(" {}"), std::string("\xEF\xBB\xBF{}"), std::string("{}\0x", 4)}) {
+    EXPECT_TRUE(refuses(file_of(header), "not a safetensors file"));
+  }
+}
+
+TEST_F(SafetensorsTest, KeepsTheWhiteSpaceOfStrings) {
+  const auto file = open(file_of(R"({"__metadata__":  {"a": "x\"  y\\",  "b  c": "  "}})"));
+  EXPECT_EQ(file.metadata("a"), "x\"  y\\");
+  EXPECT_EQ(file.metadata("b  c"), "  ");
 }
 
 TEST(SafetensorsFromPython, ReadsWhatTheReferenceWriterWrote) {

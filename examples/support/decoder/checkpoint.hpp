@@ -1,9 +1,10 @@
 // A model's folder, as transformers saves it: settings from config.json, and weights of a required shape.
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 #include <fstream>
-#include <set>
+#include <map>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -11,6 +12,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "examples/support/json.hpp"
 #include "examples/support/safetensors.hpp"
 #include "linear.hpp"
 
@@ -19,36 +21,37 @@ namespace examples {
 /// Every failure is a std::runtime_error whose message starts with a path.
 class Checkpoint {
  public:
-  explicit Checkpoint(std::filesystem::path folder) : folder_(std::move(folder)), config_(read_json("config.json")) {
-    for (const std::string& name : weight_files()) files_.emplace_back(folder_ / name);
-  }
+  explicit Checkpoint(std::filesystem::path folder) : folder_(std::move(folder)) { open_weights(); }
 
   [[noreturn]] void fail(const std::string& problem) const {
     throw std::runtime_error(folder_.string() + ": " + problem);
   }
 
-  /// A key of config.json, or `fallback` if it is absent or null.
+  /// A key of config.json, or `fallback` if it is absent or null. Each call reads the file.
   template <class T>
   T setting(const std::string& key, const T& fallback) const {
-    const auto found = config_.find(key);
-    if (found == config_.end() || found->is_null()) return fallback;
-    const nlohmann::json like = fallback;
-    if (like.is_number_integer() && !(found->is_number_unsigned() && *found > 0 && *found <= max_size)) {
-      fail("config.json's " + key + " must be from 1 to " + std::to_string(max_size) + ", got " + found->dump());
+    const nlohmann::json found = member("config.json", key), like = fallback;
+    if (found.is_null()) return fallback;
+    if (like.is_number_integer() && !(found.is_number_unsigned() && found > 0 && found <= max_size)) {
+      fail("config.json's " + key + " must be from 1 to " + std::to_string(max_size) + ", got " + shown(found));
     }
-    if (like.is_number() ? !found->is_number() : found->type() != like.type()) {
-      fail("config.json's " + key + " must be a " + like.type_name() + ", got " + found->dump());
+    if (like.is_number() ? !found.is_number() : found.type() != like.type()) {
+      fail("config.json's " + key + " must be a " + like.type_name() + ", got " + shown(found));
     }
-    return found->get<T>();
+    return found.get<T>();
   }
 
   /// As in transformers, generation_config.json decides if there is one.
   std::vector<Index> end_tokens() const {
     const std::string generation = "generation_config.json";
+    const nlohmann::json ids = member(has_file(generation) ? generation : "config.json", "eos_token_id");
+    const auto require = [&](bool holds, const nlohmann::json& value) {
+      if (!holds) fail("eos_token_id must be a token id or a list of them, got " + shown(value));
+    };
+    require(!ids.is_object(), ids);
     std::vector<Index> tokens;
-    const auto ids = (has_file(generation) ? read_json(generation) : config_).value("eos_token_id", nlohmann::json());
     for (const nlohmann::json& id : ids) {
-      if (!id.is_number_integer()) fail("eos_token_id must be a token id or a list of them, got " + ids.dump());
+      require(id.is_number_integer(), id);
       tokens.push_back(id.get<Index>());
     }
     return tokens;
@@ -66,30 +69,53 @@ class Checkpoint {
 
  private:
   static constexpr Index max_size = Index{1} << 24;
+  static constexpr std::size_t max_items = 4096;
 
   bool has_file(const std::string& name) const { return std::filesystem::exists(folder_ / name); }
 
-  nlohmann::json read_json(const std::string& name) const {
-    std::ifstream file(folder_ / name);
-    if (!file) fail("cannot open " + name);
-    nlohmann::json json = nlohmann::json::parse(file, nullptr, /*allow_exceptions=*/false);
-    if (!json.is_object()) fail(name + " is not a JSON object");
-    return json;
+  static std::string shown(const nlohmann::json& value) {
+    return value.is_structured() ? std::string("a JSON ") + value.type_name() : value.dump().substr(0, 60);
   }
 
-  std::set<std::string> weight_files() const {
+  void visit_file(const std::string& name, const JsonVisitor& visitor) const {
+    std::ifstream file(folder_ / name, std::ios::binary);
+    if (!file) fail("cannot open " + name);
+    std::string text(std::filesystem::file_size(folder_ / name), ' ');
+    if (!file.read(text.data(), std::ssize(text))) fail("cannot read " + name);
+    if (!visit_json_object(std::move(text), visitor)) fail(name + " is not a JSON object");
+  }
+
+  /// Null if the file lacks it. A list has its items, but any object is left empty.
+  nlohmann::json member(const std::string& name, const std::string& key) const {
+    nlohmann::json found;
+    visit_file(name, [&](const JsonPath& path, nlohmann::json value) {
+      if (path[0] != key) return;
+      if (path.size() == 1) {
+        found = std::move(value);
+      } else if (path.size() == 2 && found.is_array()) {
+        if (found.size() == max_items)
+          fail(name + "'s " + key + " has more than " + std::to_string(max_items) + " items");
+        found.push_back(std::move(value));
+      }
+    });
+    return found;
+  }
+
+  void open_weights() {
     const std::string whole = "model.safetensors", index = whole + ".index.json";
-    if (has_file(whole) || !has_file(index)) return {whole};
-    std::set<std::string> shards;
-    for (const nlohmann::json& shard : read_json(index).value("weight_map", nlohmann::json())) {
-      if (!shard.is_string()) fail(index + " must map each tensor to a file's name, got " + shard.dump());
-      shards.insert(shard.get<std::string>());
+    if (has_file(whole) || !has_file(index)) {
+      files_.try_emplace(whole, folder_ / whole);
+      return;
     }
-    return shards;
+    visit_file(index, [&](const JsonPath& path, const nlohmann::json& shard) {
+      if (path.size() != 2 || path[0] != "weight_map") return;
+      if (!shard.is_string()) fail(index + " must map each tensor to a file's name, got " + shown(shard));
+      files_.try_emplace(shard.get<std::string>(), folder_ / shard.get<std::string>());
+    });
   }
 
   const Safetensors* file_with(const std::string& name) const {
-    for (const Safetensors& file : files_) {
+    for (const auto& [file_name, file] : files_) {
       if (file.contains(name)) return &file;
     }
     return nullptr;
@@ -106,8 +132,7 @@ class Checkpoint {
   }
 
   std::filesystem::path folder_;
-  nlohmann::json config_;
-  std::vector<Safetensors> files_;
+  std::map<std::string, Safetensors> files_;
 };
 
 }  // namespace examples
