@@ -1,8 +1,11 @@
 // What transformers answered for one model, and how far the examples' decoder is from it.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <filesystem>
+#include <limits>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,7 +18,6 @@
 namespace posenc::test {
 
 inline const std::filesystem::path decoders_folder = POSENC_SOURCE_DIR "/tests/reference/decoders";
-inline constexpr float logit_tolerance = 1e-3F;
 
 struct DecoderAnswers {
   std::vector<Index> prompt, greedy;
@@ -37,6 +39,26 @@ struct DecoderAnswers {
     logits = examples::Matrix::Map(stored.data(), stored.dimension(0), stored.dimension(1));
   }
 
+  /// How far two evaluations of `model` in float may differ. A sum of n terms is off by about sqrt(n) epsilon of its
+  /// size. Every sum on a token's way passes that error on, so they add up, in both evaluations, to a share of the
+  /// logits.
+  ///
+  /// For a deep model that is far more than the 2e-3 by which make_decoders.py has each greedy token lead. Half of that
+  /// lead is then the limit, as a larger error could change the text.
+  float logit_tolerance(const examples::Model& model) const {
+    const auto sum_of = [](Index terms) { return std::sqrt(static_cast<float>(terms)); };
+    const auto product = [&](const examples::Linear& linear) { return sum_of(linear.weight.cols()); };
+    const float norm = sum_of(model.d_model()), attention = sum_of(model.head_dim) + sum_of(std::ssize(text));
+    float roundings = norm + product(model.head);
+    for (const examples::Block& block : model.blocks) {
+      roundings += norm + product(block.qkv) + attention + product(block.attention_output);
+      roundings += norm + product(block.up) + product(block.down);
+    }
+    constexpr float least_lead = 2e-3F;
+    return std::min(2 * roundings * std::numeric_limits<float>::epsilon() * logits.cwiseAbs().maxCoeff(),
+                    least_lead / 2);
+  }
+
   /// The largest error of any logit when the text goes in `block` tokens at a time. NaN if any is NaN.
   float error(examples::Decoder decoder, Index block) const {
     examples::Matrix found(logits.rows(), logits.cols());
@@ -55,9 +77,10 @@ struct DecoderAnswers {
     const auto decoder = [&] { return examples::Decoder(model, pool, {.capacity = std::ssize(text)}); };
     for (const Index block : {std::ssize(text), Index{7}, Index{1}}) {
       const float largest = error(decoder(), block);
-      EXPECT_LE(largest, logit_tolerance) << "in blocks of " << block << ", on " << threads << " threads";
+      EXPECT_LE(largest, logit_tolerance(model)) << "in blocks of " << block << ", on " << threads << " threads";
       testing::Test::RecordProperty("error_in_blocks_of_" + std::to_string(block), testing::PrintToString(largest));
     }
+    testing::Test::RecordProperty("tolerance", testing::PrintToString(logit_tolerance(model)));
     examples::Decoder writer = decoder();
     std::vector<Index> written = {examples::next_token(writer, prompt)};
     while (written.size() < greedy.size()) written.push_back(examples::next_token(writer, written.back()));

@@ -1,7 +1,9 @@
 // The examples' decoder on tiny seeded checkpoints, and on damaged copies of them.
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <iterator>
 #include <random>
 #include <string>
 #include <vector>
@@ -38,11 +40,20 @@ TEST_P(TinyDecoder, AgreesWithTransformers) {
 }
 
 TEST_P(TinyDecoder, DisagreesWithAWrongEncoding) {
+  const float wrong_model_error = std::max(1e-2F, 10 * answers_.logit_tolerance(model_));
   const AnyEncoding<float> none = NoPE(), other_theta = Rope<float>({.head_dim = model_.head_dim, .theta = 101});
   for (const AnyEncoding<float>& wrong : {none, other_theta}) {
     EXPECT_GT(answers_.error(Decoder(model_, pool_, {.capacity = length_, .encoding = wrong}), length_),
-              10 * logit_tolerance);
+              wrong_model_error);
   }
+}
+
+TEST_P(TinyDecoder, DisagreesWithLogitsThatAreSlightlyTooLarge) {
+  examples::Model stretched = model_;
+  if (stretched.embeddings.size() == 0) stretched.embeddings = model_.head.weight;
+  stretched.head.weight *= 1.0001F;
+  EXPECT_GT(answers_.error(Decoder(stretched, pool_, {.capacity = length_}), length_),
+            answers_.logit_tolerance(model_));
 }
 
 TEST_P(TinyDecoder, RefusesBadTokensAndThenGoesOn) {
@@ -51,7 +62,7 @@ TEST_P(TinyDecoder, RefusesBadTokensAndThenGoesOn) {
   EXPECT_TRUE(raises([&] { decoder.feed(std::vector<Index>{3, 67}); }, "vocabulary, from 0 to 66, got 67"));
   EXPECT_TRUE(raises([&] { decoder.feed(std::vector<Index>{-1}); }, "vocabulary, from 0 to 66, got -1"));
   EXPECT_TRUE(raises([&] { decoder.feed(std::vector<Index>(answers_.text.size() + 1)); }, "full cache"));
-  EXPECT_LE(answers_.error(decoder, length_), logit_tolerance);
+  EXPECT_LE(answers_.error(decoder, length_), answers_.logit_tolerance(model_));
 }
 
 INSTANTIATE_TEST_SUITE_P(, TinyDecoder, testing::Values("llama", "llama_varied", "gpt2", "gpt2_varied"),
@@ -62,7 +73,8 @@ TEST(StreamingDecoder, SeesTheSinksBesideTheLatestTokens) {
   examples::Model model = load_model(decoders_folder / "llama");
   model.blocks.resize(1);
   Eigen::ThreadPool pool(1);
-  std::vector<Index> text = DecoderAnswers(decoders_folder / "llama/answers.safetensors").text;
+  const DecoderAnswers answers(decoders_folder / "llama/answers.safetensors");
+  std::vector<Index> text = answers.text;
   Decoder stream(model, pool, {.capacity = 10, .sinks = 2});
   examples::Matrix last;
   for (const Index& token : text) last = stream.feed({&token, 1});
@@ -70,25 +82,36 @@ TEST(StreamingDecoder, SeesTheSinksBesideTheLatestTokens) {
 
   text.erase(text.begin() + 2, text.end() - 8);
   const examples::Matrix fresh = Decoder(model, pool, {.capacity = 10}).feed(text);
-  EXPECT_LE((last - fresh).cwiseAbs().maxCoeff<Eigen::PropagateNaN>(), logit_tolerance);
+  EXPECT_LE((last - fresh).cwiseAbs().maxCoeff<Eigen::PropagateNaN>(), answers.logit_tolerance(model));
 }
 
-/// A copy of the tiny Llama, to be damaged.
+/// A copy of a tiny checkpoint, to be damaged.
 class DamagedCheckpoint : public testing::Test {
  protected:
-  void SetUp() override { std::filesystem::copy(decoders_folder / "llama", folder_); }
+  void SetUp() override { start_from("llama"); }
   void TearDown() override { std::filesystem::remove_all(folder_); }
+
+  void start_from(const std::string& name) {
+    original_ = decoders_folder / name;
+    std::filesystem::remove_all(folder_);
+    std::filesystem::copy(original_, folder_);
+  }
+
+  void expect_original_answers() const {
+    DecoderAnswers(original_ / "answers.safetensors").expect_from(load_model(folder_), 1);
+  }
 
   testing::AssertionResult is_refused(const std::string& words) const {
     return raises([&] { load_model(folder_); }, words);
   }
 
   void set(const std::string& key, const nlohmann::json& value) const {
-    auto config = nlohmann::json::parse(std::ifstream(decoders_folder / "llama/config.json"));
+    auto config = nlohmann::json::parse(std::ifstream(original_ / "config.json"));
     config[key] = value;
     std::ofstream(folder_ / "config.json") << config;
   }
 
+  std::filesystem::path original_;
   const std::filesystem::path folder_ =
       std::filesystem::temp_directory_path() / ("posenc_checkpoint_" + std::to_string(std::random_device()()));
   const std::filesystem::path weights_ = folder_ / "model.safetensors";
@@ -114,6 +137,35 @@ TEST_F(DamagedCheckpoint, AConfigThatDoesNotFitTheWeights) {
   EXPECT_TRUE(is_refused("more layers than config.json's 1"));
   set("tie_word_embeddings", false);
   EXPECT_TRUE(is_refused("no tensor 'lm_head.weight'"));
+}
+
+// These two follow PreTrainedModel.tie_weights of transformers.
+TEST_F(DamagedCheckpoint, AHeadOfItsOwnIsUsedThoughTheConfigTiesIt) {
+  for (const char* name : {"llama_varied", "gpt2_varied"}) {
+    start_from(name);
+    set("tie_word_embeddings", true);
+    expect_original_answers();
+  }
+}
+
+TEST_F(DamagedCheckpoint, ATiedHeadStandsInForMissingEmbeddings) {
+  std::ifstream file(original_ / "model.safetensors", std::ios::binary);
+  std::string bytes(std::istreambuf_iterator<char>(file), {});
+  const std::string embeddings = R"("model.embed_tokens.weight")";
+  std::string head = R"("lm_head.weight")";
+  head.resize(embeddings.size(), ' ');
+  std::ofstream(weights_, std::ios::binary) << bytes.replace(bytes.find(embeddings), head.size(), head);
+  expect_original_answers();
+  set("tie_word_embeddings", false);
+  EXPECT_TRUE(is_refused("no tensor 'model.embed_tokens.weight'"));
+}
+
+TEST_F(DamagedCheckpoint, EndTokensThatAreNoIds) {
+  const std::string deep = std::string(100'000, '[') + std::string(100'000, ']');
+  for (const std::string& ids : {std::string("\"2\""), std::string("[[2]]"), std::string(R"({"id": 2})"), deep}) {
+    std::ofstream(folder_ / "generation_config.json") << R"({"eos_token_id": )" << ids << "}";
+    EXPECT_TRUE(is_refused(ids == deep ? "not a JSON object" : "must be a token id or a list of them"));
+  }
 }
 
 TEST_F(DamagedCheckpoint, AConfigThatTheDecoderCannotRun) {

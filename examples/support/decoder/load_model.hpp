@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <stdexcept>
 #include <string>
-#include <utility>
 
 #include <posenc/hf.hpp>
 
@@ -12,7 +11,7 @@
 #include "model.hpp"
 
 namespace examples {
-namespace detail {
+namespace internal {
 
 /// One product that gives the outputs of both, so that the threads meet less often.
 inline Linear join(const Linear& a, const Linear& b) {
@@ -36,13 +35,18 @@ inline void require_no_more_layers(const Model& model, const Checkpoint& checkpo
   }
 }
 
-inline void load_embeddings(Model& model, const Checkpoint& checkpoint, Matrix embeddings, bool tied_by_default) {
-  if (checkpoint.setting("tie_word_embeddings", tied_by_default)) {
-    model.head.weight = std::move(embeddings);
-  } else {
-    model.head.weight = checkpoint.matrix("lm_head.weight", embeddings.rows(), embeddings.cols());
-    model.embeddings = std::move(embeddings);
+/// As in transformers, a config that ties the head to the embeddings lets either stand in for the other if that is
+/// missing. Where the checkpoint holds both, each is used as it is.
+inline void load_embeddings(Model& model, const Checkpoint& checkpoint, const std::string& name, Index vocabulary,
+                            Index width, bool tied_by_default) {
+  const std::string head = "lm_head.weight";
+  const bool tied = checkpoint.setting("tie_word_embeddings", tied_by_default);
+  if (tied && !(checkpoint.contains(name) && checkpoint.contains(head))) {
+    model.head.weight = checkpoint.matrix(checkpoint.contains(head) ? head : name, vocabulary, width);
+    return;
   }
+  model.embeddings = checkpoint.matrix(name, vocabulary, width);
+  model.head.weight = checkpoint.matrix(head, vocabulary, width);
 }
 
 inline void load_llama(Model& model, const Checkpoint& checkpoint) {
@@ -51,16 +55,18 @@ inline void load_llama(Model& model, const Checkpoint& checkpoint) {
   const auto inner = checkpoint.setting<Index>("intermediate_size", 11008);
   const auto vocabulary = checkpoint.setting<Index>("vocab_size", 32000);
   const Index q_width = model.heads * model.head_dim, kv_width = model.kv_heads * model.head_dim;
+  const float epsilon = checkpoint.setting("rms_norm_eps", 1e-6F);
+  const bool mlp_bias = checkpoint.setting("mlp_bias", false),
+             attention_bias = checkpoint.setting("attention_bias", false);
   const auto norm = [&](const std::string& name) {
-    return Norm{.weight = checkpoint.row(name + ".weight", width),
-                .epsilon = checkpoint.setting("rms_norm_eps", 1e-6F)};
+    return Norm{.weight = checkpoint.row(name + ".weight", width), .epsilon = epsilon};
   };
 
-  load_embeddings(model, checkpoint, checkpoint.matrix("model.embed_tokens.weight", vocabulary, width), false);
+  load_embeddings(model, checkpoint, "model.embed_tokens.weight", vocabulary, width, false);
   for (Index index = 0; Block & block : model.blocks) {
     const std::string layer = "model.layers." + std::to_string(index++) + ".";
     const auto linear = [&](const std::string& name, Index out, Index in) {
-      const bool biased = checkpoint.setting(name.starts_with("mlp") ? "mlp_bias" : "attention_bias", false);
+      const bool biased = name.starts_with("mlp") ? mlp_bias : attention_bias;
       return Linear{checkpoint.matrix(layer + name + ".weight", out, in),
                     biased ? checkpoint.row(layer + name + ".bias", out) : Row()};
     };
@@ -83,17 +89,17 @@ inline void load_gpt2(Model& model, const Checkpoint& checkpoint) {
   require_activation(checkpoint, "activation_function", "gelu_new");
   const Index width = model.heads * model.head_dim, inner = checkpoint.setting("n_inner", 4 * width);
   const auto vocabulary = checkpoint.setting<Index>("vocab_size", 50257);
+  const float epsilon = checkpoint.setting("layer_norm_epsilon", 1e-5F);
   // The original checkpoints hold the stack alone, without the prefix that the class with the head gives it.
-  const std::string stack = checkpoint.contains("wte.weight") ? "" : "transformer.";
+  const std::string stack = checkpoint.contains("wpe.weight") ? "" : "transformer.";
   const auto norm = [&](const std::string& name) {
-    return Norm{checkpoint.row(name + ".weight", width), checkpoint.row(name + ".bias", width),
-                checkpoint.setting("layer_norm_epsilon", 1e-5F)};
+    return Norm{checkpoint.row(name + ".weight", width), checkpoint.row(name + ".bias", width), epsilon};
   };
   const auto linear = [&](const std::string& name, Index out, Index in) {  // stored as [in, out]
     return Linear{checkpoint.matrix(name + ".weight", in, out).transpose(), checkpoint.row(name + ".bias", out)};
   };
 
-  load_embeddings(model, checkpoint, checkpoint.matrix(stack + "wte.weight", vocabulary, width), true);
+  load_embeddings(model, checkpoint, stack + "wte.weight", vocabulary, width, true);
   const posenc::View<float, 2> table = model.encoding.weights();
   Matrix::Map(table.data(), table.extent(0), table.extent(1)) =
       checkpoint.matrix(stack + "wpe.weight", table.extent(0), table.extent(1));
@@ -111,7 +117,7 @@ inline void load_gpt2(Model& model, const Checkpoint& checkpoint) {
   model.final_norm = norm(stack + "ln_f");
 }
 
-}  // namespace detail
+}  // namespace internal
 
 /// Reads config.json and the safetensors weights in `folder`, as float. Any other architecture, and weights that are
 /// damaged or do not fit the config, raise a std::exception that says so.
@@ -132,7 +138,7 @@ inline Model load_model(const std::filesystem::path& folder) {
   for (Index index = 0; index < config.layers(); ++index) {
     model.blocks.push_back({.softmax_scale = config.layer<float>(index).scale});
   }
-  (type == "llama" ? detail::load_llama : detail::load_gpt2)(model, checkpoint);
+  (type == "llama" ? internal::load_llama : internal::load_gpt2)(model, checkpoint);
   return model;
 }
 
