@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <map>
 #include <memory>
 #include <posenc/posenc.hpp>
@@ -9,6 +10,7 @@
 #include <unsupported/Eigen/CXX11/ThreadPool>
 #include <variant>
 
+#include "examples/support/decoder/linear.hpp"
 #include "tensor.hpp"
 
 using posenc::Index;
@@ -50,11 +52,25 @@ void with_view(const Tensor& tensor, const Visit& visit) {
   }
 }
 
-posenc::Threads threads_of(int count) {
+Eigen::ThreadPool& pool_of(int count) {
   static std::map<int, Eigen::ThreadPool> pools;
-  if (count == 1) return {};
   return pools.try_emplace(count, count).first->second;
 }
+
+posenc::Threads threads_of(int count) { return count == 1 ? posenc::Threads() : posenc::Threads(pool_of(count)); }
+
+/// One SIMD register, as wide as Eigen's and so as posenc's.
+using Floats [[gnu::vector_size(EIGEN_MAX_ALIGN_BYTES)]] = float;
+constexpr Index lanes = sizeof(Floats) / sizeof(float);
+
+Floats floats_at(const float* from) {
+  Floats floats;
+  std::memcpy(&floats, from, sizeof floats);
+  return floats;
+}
+
+/// So that the compiler must compute them.
+void keep(Floats floats) { [[maybe_unused]] const volatile Floats kept = floats; }
 
 }  // namespace
 
@@ -113,45 +129,46 @@ void attention_and_backward(const Setting* setting, const Tensor* q, const Tenso
                              {.q = view(d_q), .k = view(d_k), .v = view(d_v)}, options);
 }
 
-// The machine's limits. They use the library's private SIMD layer, to be sure of the same registers and threads.
+// The machine's limits, with the registers and the threads that posenc has.
 
 /// Returns how many floating-point operations it did.
 double multiply_add_loop(int threads) {
-  using Pack = posenc::detail::Pack<float>;
   constexpr Index steps = 1 << 20, chains = 12;
-  posenc::detail::Team(threads_of(threads), threads).run(threads, [](Index /*task*/, Index /*worker*/) {
+  examples::split(pool_of(threads), threads, 1, [](Index /*task*/, Index /*count*/) {
     volatile float opaque = 0.5F;
-    std::array<Pack, chains> sums;
-    for (Pack& sum : sums) sum = Pack::all(opaque);
-    const Pack a = Pack::all(opaque), b = Pack::all(opaque);
+    Floats sums[chains];
+    for (Floats& sum : sums) sum = Floats{} + opaque;
+    const Floats a = Floats{} + opaque, b = Floats{} + opaque;
     for (Index step = 0; step < steps; ++step) {
-      POSENC_UNROLL
-      for (Pack& sum : sums) sum = multiply_add(sum, a, b);
+#pragma GCC unroll 12
+      for (Floats& sum : sums) sum = sum * a + b;
     }
-    POSENC_UNROLL
-    for (const Pack& sum : sums) opaque = sum.sum();
+#pragma GCC unroll 12
+    for (const Floats& sum : sums) keep(sum);
   });
-  return 2.0 * steps * chains * Pack::size * threads;
+  return 2.0 * steps * chains * lanes * threads;
 }
 
 /// Reads `count` floats, less a page for each stream, and, with `write`, stores each back times 1. One core needs
 /// several streams to fill its bus.
 void sweep(float* data, Index count, bool write, int threads) {
-  using Pack = posenc::detail::Pack<float>;
   constexpr Index line = 16, streams = 8, page = 1024;
-  posenc::detail::Team(threads_of(threads), threads).run(threads, [=](Index task, Index /*worker*/) {
+  examples::split(pool_of(threads), threads, 1, [=](Index task, Index /*count*/) {
     volatile float opaque = 1;
     const Index length = (count / (threads * streams) - 2 * line) / page * page + 2 * line;  // off the same cache sets
-    const Pack one = Pack::all(opaque);
-    Pack seen = one;
+    const Floats one = Floats{} + opaque;
+    Floats seen = one;
     for (Index i = 0; i < length; i += line) {
       for (Index stream = 0; stream < streams; ++stream) {
         float* const at = data + (task * streams + stream) * length + i;
-        if (!write) seen = larger(seen, Pack::load(at));
-        for (Index j = 0; write && j < line; j += Pack::size) (Pack::load(at + j) * one).store(at + j);
+        if (!write) seen = floats_at(at) > seen ? floats_at(at) : seen;
+        for (Index j = 0; write && j < line; j += lanes) {
+          const Floats product = floats_at(at + j) * one;
+          std::memcpy(at + j, &product, sizeof product);
+        }
       }
     }
-    opaque = seen.sum();
+    keep(seen);
   });
 }
 }

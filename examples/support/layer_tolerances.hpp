@@ -27,7 +27,7 @@ double max_difference(const FloatTensor<Rank>& actual, const FloatTensor<Rank>& 
   return largest;
 }
 
-namespace detail {
+namespace internal {
 
 inline constexpr double epsilon = std::numeric_limits<float>::epsilon();
 
@@ -62,27 +62,27 @@ inline double max_bias(const RealLayer& layer) {
   return layer.encoding_name == "t5" ? max_magnitude(layer.weights) : 0;
 }
 
-}  // namespace detail
+}  // namespace internal
 
 inline double embedding_tolerance(const RealLayer& layer) {
-  const double sum_error = detail::epsilon * detail::max_magnitude(layer.encoded_x);
+  const double sum_error = internal::epsilon * internal::max_magnitude(layer.encoded_x);
   // Whisper's checkpoint holds its sinusoids ready-made. Rounding moves a value below 1 by a quarter epsilon at most.
-  if (layer.encoding_name == "sinusoidal") return sum_error + detail::angle_error(layer) + layer.table_epsilon / 4;
+  if (layer.encoding_name == "sinusoidal") return sum_error + internal::angle_error(layer) + layer.table_epsilon / 4;
   return layer.encoding_name == "learnable" ? sum_error : 0;
 }
 
 inline double attention_tolerance(const RealLayer& layer) {
   // The roundings of a sum of n terms grow as the root of n.
-  const auto sum_error = [](Eigen::Index terms) { return std::sqrt(static_cast<double>(terms)) * detail::epsilon; };
+  const auto sum_error = [](Eigen::Index terms) { return std::sqrt(static_cast<double>(terms)) * internal::epsilon; };
   const double scale = layer.options.scale.value();
-  const double max_score = scale * detail::max_norm(layer.q) * detail::max_norm(layer.k);
-  double score_error = max_score * sum_error(layer.q.dimension(3)) + detail::max_bias(layer) * detail::epsilon;
+  const double max_score = scale * internal::max_norm(layer.q) * internal::max_norm(layer.k);
+  double score_error = max_score * sum_error(layer.q.dimension(3)) + internal::max_bias(layer) * internal::epsilon;
   if (layer.encoding_name == "rope") {
-    score_error += scale * detail::max_rotary_norm(layer.q, layer.theta) *
-                   detail::max_rotary_norm(layer.k, layer.theta) * detail::angle_error(layer);
+    score_error += scale * internal::max_rotary_norm(layer.q, layer.theta) *
+                   internal::max_rotary_norm(layer.k, layer.theta) * internal::angle_error(layer);
   }
   // To first order, scores that are off by e move the softmax's weights by e in all.
-  return (score_error + sum_error(layer.k.dimension(2))) * detail::max_magnitude(layer.v);
+  return (score_error + sum_error(layer.k.dimension(2))) * internal::max_magnitude(layer.v);
 }
 
 }  // namespace examples

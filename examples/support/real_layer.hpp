@@ -46,7 +46,7 @@ Encoding with_weights(Encoding encoding, const FloatTensor<2>& table) {
   return encoding;
 }
 
-namespace detail {
+namespace internal {
 
 inline double number(const Safetensors& file, const std::string& key) {
   return nlohmann::json::parse(file.metadata(key)).get<double>();
@@ -77,7 +77,7 @@ inline posenc::AnyEncoding<float> load_encoding(const Safetensors& file, const F
   throw std::runtime_error("the layer of " + file.metadata("model") + " has the unknown encoding '" + type + "'");
 }
 
-}  // namespace detail
+}  // namespace internal
 
 /// `name` is one of real_layer_names.
 inline RealLayer load_real_layer(const std::string& name) {
@@ -87,14 +87,14 @@ inline RealLayer load_real_layer(const std::string& name) {
   return {
       .model = file.metadata("model") + (type == "t5" ? " " + file.metadata("stack") : ""),
       .encoding_name = type,
-      .encoding = detail::load_encoding(file, weights),
+      .encoding = internal::load_encoding(file, weights),
       .weights = weights,
-      .theta = type == "rope" ? detail::number(file, "theta") : 0,
-      .table_epsilon = type == "sinusoidal" ? detail::number(file, "table_epsilon") : 0,
+      .theta = type == "rope" ? internal::number(file, "theta") : 0,
+      .table_epsilon = type == "sinusoidal" ? internal::number(file, "table_epsilon") : 0,
       .positions = posenc::Positions::of(file.read<std::int64_t, 1>("positions")),
       .x = file.read<float, 3>("x"),
       .encoded_x = file.read<float, 3>("encoded_x"),
-      .options = {.causal = file.metadata("causal") == "true", .scale = detail::number(file, "scale")},
+      .options = {.causal = file.metadata("causal") == "true", .scale = internal::number(file, "scale")},
       .q = file.read<float, 4>("q"),
       .k = file.read<float, 4>("k"),
       .v = file.read<float, 4>("v"),
