@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "benchmarks/support/layer.hpp"
+#include "benchmarks/support/main.hpp"
 #include "benchmarks/support/timing.hpp"
 
 namespace {
@@ -84,4 +85,4 @@ BENCHMARK(attention_against_plain_eigen)->Unit(ms)->Iterations(ratio_rounds);
 
 }  // namespace
 
-BENCHMARK_MAIN();
+int main(int argc, char** argv) { return bench::run_benchmarks(argc, argv); }

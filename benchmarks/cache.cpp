@@ -5,6 +5,7 @@
 #include <benchmark/benchmark.h>
 
 #include "benchmarks/support/data.hpp"
+#include "benchmarks/support/main.hpp"
 #include "benchmarks/support/timing.hpp"
 
 namespace {
@@ -61,4 +62,4 @@ BENCHMARK_CAPTURE(cache_against_tensors, half_wrapped, Eigen::half(), true)->App
 
 }  // namespace
 
-BENCHMARK_MAIN();
+int main(int argc, char** argv) { return bench::run_benchmarks(argc, argv); }

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "benchmarks/support/data.hpp"
+#include "benchmarks/support/main.hpp"
 #include "benchmarks/support/timing.hpp"
 
 namespace {
@@ -180,4 +181,4 @@ BENCHMARK_CAPTURE(rope_against_multiply, tokens_first, Memory::tokens_first)->Un
 
 }  // namespace
 
-BENCHMARK_MAIN();
+int main(int argc, char** argv) { return bench::run_benchmarks(argc, argv); }

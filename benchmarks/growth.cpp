@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "benchmarks/support/layer.hpp"
+#include "benchmarks/support/main.hpp"
 #include "benchmarks/support/timing.hpp"
 
 namespace {
@@ -81,4 +82,4 @@ BENCHMARK(window_of_512)->RangeMultiplier(2)->Range(4096, 32768)->Unit(benchmark
 
 }  // namespace
 
-BENCHMARK_MAIN();
+int main(int argc, char** argv) { return bench::run_benchmarks(argc, argv); }

@@ -3,6 +3,8 @@
 
 #include <cstdio>
 
+#include "support/output.h"
+
 namespace {
 
 using Activations = Eigen::Tensor<float, 3, Eigen::RowMajor>;  // [batch, tokens, d_model]
@@ -25,6 +27,7 @@ float norm(const Activations& x) { return Eigen::Map<const Eigen::VectorXf>(x.da
 }  // namespace
 
 int main() {
+  check_output_at_exit();
   Activations x(1, tokens, d_model);
   Eigen::Map<Eigen::VectorXf>(x.data(), x.size()).setRandom();
   const Activations unencoded = run_model(posenc::NoPE<float>(), x);

@@ -6,7 +6,10 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "support/output.h"
+
 int main(int argc, char** argv) try {
+  check_output_at_exit();
   constexpr posenc::Index tokens = 8;
   posenc::EncodingConfig config{.type = "rope", .d_model = 64, .heads = 4, .max_length = tokens};
 

@@ -4,7 +4,10 @@
 #include <cstdio>
 #include <vector>
 
+#include "support/output.h"
+
 int main() {
+  check_output_at_exit();
   constexpr posenc::Index tokens = 3;
   constexpr posenc::Index heads = 4;
   constexpr posenc::Index kv_heads = 2;

@@ -11,6 +11,7 @@
 #include <posenc/posenc.hpp>
 
 #include "examples/support/layer_tolerances.hpp"
+#include "examples/support/output.h"
 #include "examples/support/real_layer.hpp"
 
 namespace {
@@ -64,6 +65,7 @@ bool report(const examples::RealLayer& layer) {
 }  // namespace
 
 int main() try {
+  check_output_at_exit();
   std::puts("Largest difference from Hugging Face transformers, with the limit that rounding allows in brackets\n");
   std::printf("%-10s  %-35s  %-20s  %-13s  %-13s  %6s\n", "encoding", "model", "shape", "embeddings", "attention",
               "ms");

@@ -13,6 +13,8 @@
 #include <random>
 #include <vector>
 
+#include "support/output.h"
+
 namespace {
 
 using posenc::Index;
@@ -106,6 +108,7 @@ std::vector<Shard> uneven_shards(int ranks, int idle) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  check_output_at_exit();
   MPI_Init(&argc, &argv);
   int rank = 0, ranks = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdio>
 
+#include "support/output.h"
+
 namespace {
 
 enum Word { the, cat, ate, mouse, vocabulary_size };
@@ -38,6 +40,7 @@ float percent_difference(const posenc::AnyEncoding<float>& encoding, bool causal
 }  // namespace
 
 int main() {
+  check_output_at_exit();
   std::printf("How much \"ate\" differs between \"the cat ate the mouse\" and \"the mouse ate the cat\":\n\n");
   std::printf("%-12s%10s%14s\n", "encoding", "no mask", "causal mask");
   for (const char* type : {"none", "sinusoidal", "learnable", "rope", "alibi", "t5"}) {

@@ -18,6 +18,7 @@
 
 #include "examples/support/decoder/decoder.hpp"
 #include "examples/support/decoder/load_model.hpp"
+#include "examples/support/output.h"
 
 namespace {
 
@@ -93,13 +94,14 @@ void print_losses(const Flags& flags) {
         std::printf("%td %.6f\n", position, static_cast<double>(cross_entropy(logits.row(position - start), next)));
       }
     }
-    std::fflush(stdout);
+    flush_output_or_exit();
   }
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
+  check_output_at_exit();
   Flags flags;
   CLI::App app("Prints a RoPE model's loss at each position of the token ids on stdin");
   app.add_option("--model", flags.model, "its folder")->required();

@@ -13,6 +13,7 @@ import transformers
 
 from benchmarks.peers.timing import wait_until_idle
 from examples.support.models import load_tokenizer, model_folder
+from examples.support.output import checked_output
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
 TEXT = (
@@ -127,4 +128,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with checked_output("decoding"):
+        main()

@@ -16,6 +16,7 @@
 
 #include "benchmarks/support/training/trainer.hpp"
 #include "exact_match.hpp"
+#include "examples/support/output.h"
 #include "probe.hpp"
 #include "sampler.hpp"
 
@@ -37,7 +38,7 @@ struct Run {
   training::ModelOptions model{.vocabulary = vocabulary};
   training::TrainerOptions trainer;
 
-  Format format() const {
+  Format scratchpad_format() const {
     Format chosen;
     for (const std::string& part : scratchpad) chosen.*parts.at(part) = true;
     return chosen;
@@ -51,11 +52,11 @@ struct Run {
   }
 
   // Streams 0 and 1 seed the weights.
-  Sampler training_sampler() const { return {task, format(), Random(data_seed, 2)}; }
+  Sampler training_sampler() const { return {task, scratchpad_format(), Random(data_seed, 2)}; }
 
   /// The same for every encoding and seed.
   std::vector<Example> test_set(Index length, Index count) const {
-    Sampler sampler(task, format(), Random(static_cast<std::uint32_t>(length), 3));
+    Sampler sampler(task, scratchpad_format(), Random(static_cast<std::uint32_t>(length), 3));
     std::vector<Example> examples(static_cast<std::size_t>(count));
     for (Example& example : examples) example = sampler.example(length);
     return examples;
@@ -64,7 +65,7 @@ struct Run {
 
 void print_now(const char* name, Index index, double value) {
   std::printf("%s %td %.6g\n", name, index, value);
-  std::fflush(stdout);
+  flush_output_or_exit();
 }
 
 training::Model trained_model(const Run& run) {
@@ -132,6 +133,7 @@ void add_flags(CLI::App& command, Run& run) {
 }  // namespace length_study
 
 int main(int argc, char** argv) try {
+  check_output_at_exit();
   CLI::App app("One run of the length-generalisation study");
   app.require_subcommand(1);
 

@@ -12,6 +12,8 @@ from attention_race import Layer
 from timing import Call, interleave
 from works import SMALL, TABLES, Row
 
+from examples.support.output import checked_output
+
 PEERS = ("PyTorch", "ONNX Runtime")
 ENCODINGS = {"RoPE": "rope", "ALiBi": "alibi", "T5": "t5", "a user's bias": "user"}
 
@@ -96,4 +98,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with checked_output("peers"):
+        main()

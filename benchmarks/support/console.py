@@ -4,6 +4,8 @@ import argparse
 import sys
 from collections.abc import Callable, Collection, Sequence
 
+from examples.support.output import checked_output
+
 ENCODINGS = ("none", "sinusoidal", "learnable", "rope", "alibi", "t5")
 
 
@@ -42,10 +44,11 @@ def print_markdown(rows: Sequence[Sequence[str]]) -> None:
 
 
 def run_study(name: str, main: Callable[[], None]) -> None:
-    """Calls `main`, and ends bad input or an interruption with a message in place of a traceback."""
+    """Calls `main`, and ends bad input, lost output or an interruption with a message in place of a traceback."""
     try:
-        main()
-    except (OSError, ValueError) as error:
+        with checked_output(name):
+            main()
+    except ValueError as error:
         sys.exit(f"{name}: {error}")
     except KeyboardInterrupt:
         print("\ninterrupted; finished runs are kept, and the same command goes on from them", file=sys.stderr)

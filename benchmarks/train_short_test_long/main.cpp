@@ -17,6 +17,7 @@
 #include <posenc/posenc.hpp>
 
 #include "benchmarks/support/training/trainer.hpp"
+#include "examples/support/output.h"
 #include "text.hpp"
 
 namespace {
@@ -56,7 +57,7 @@ void train(Model& model, const training::TrainerOptions& options, const Text& te
   for (training::Trainer trainer(model, options); !trainer.finished();) {
     const Index now = length_at(trainer.steps_done(), growing_steps, length);
     std::printf("step %td %.4f\n", length, trainer.step(text.training_batch(step_tokens / now, now, random)));
-    std::fflush(stdout);
+    flush_output_or_exit();
   }
 }
 
@@ -69,7 +70,7 @@ void measure(const Model& model, const Text& text, const Flags& flags, const cha
     const auto losses = pass.forward(model, text.held_out_window(window * flags.stride, flags.tested_length));
     sums += Eigen::Map<const Eigen::VectorXf>(losses.data(), flags.tested_length).cast<double>();
     std::printf("window\n");
-    std::fflush(stdout);
+    flush_output_or_exit();
   }
   if (!sums.allFinite()) throw std::runtime_error("the held-out loss is not finite");
   std::printf("losses %s %td", scaling, tuning_steps);
@@ -109,6 +110,7 @@ void run(const Flags& flags) {
 }  // namespace
 
 int main(int argc, char** argv) try {
+  check_output_at_exit();
   Flags flags;
   CLI::App app("Trains one byte-level model, and prints its held-out loss by position");
   const auto add_positive = [&](const char* name, auto& value, const char* meaning = "") {

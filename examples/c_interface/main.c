@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "../support/output.h"
 #include "posenc_c.h"
 
 enum { heads = 4, kv_heads = 2, tokens = 6, head_dim = 16, head_size = tokens * head_dim };
@@ -53,6 +54,7 @@ static bool decoded_as_prefilled(void) {
 }
 
 int main(void) {
+  check_output_at_exit();
   PosencRopeOptions options = {
       .head_dim = head_dim, .theta = 1e4, .scaling = posenc_yarn, .factor = 4, .original_length = 2048};
   PosencRope* rope = NULL;

@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "../support/output.h"
+
 namespace {
 
 using posenc::Index;
@@ -84,6 +86,7 @@ void show_faults(const posenc::Rope<float>& expected) {
 }  // namespace
 
 int main(int argc, char** argv) try {
+  check_output_at_exit();
   std::string path = POSENC_SOURCE_DIR "/examples/diagnose_rope/config.json";
   Index index = 0;
 

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <limits>
 
+#include "../support/output.h"
 #include "patches.hpp"
 
 namespace {
@@ -37,6 +38,7 @@ void show(const char* name, const Rows& small, const Rows& large) {
 }  // namespace
 
 int main() {
+  check_output_at_exit();
   std::printf("A patch's scores with the eight around it:\n\n%28s%24s\n", "5 x 5 patches", "14 x 14 patches");
   const posenc::Rope<float> flat({.head_dim = head_dim, .theta = 100});
   show("1-D RoPE", neighbourhood(flat, {}, 5), neighbourhood(flat, {}, 14));

@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "../support/output.h"
 #include "describe.hpp"
 
 namespace {
@@ -79,6 +80,7 @@ void inspect_stack(const posenc::hf::Config& config, Stack stack, Index length, 
 }  // namespace
 
 int main(int argc, char** argv) try {
+  check_output_at_exit();
   std::string path = POSENC_SOURCE_DIR "/examples/inspect/config.json", treat_as, csv_path;
   Index length = 0;
 
@@ -101,7 +103,10 @@ int main(int argc, char** argv) try {
         std::filesystem::equivalent(csv_path, path + "/config.json", absent)) {
       throw std::runtime_error("--csv would overwrite the config, " + csv_path);
     }
-    if (!(std::ofstream(csv_path) << *report.csv << std::flush)) throw std::runtime_error("cannot write " + csv_path);
+    std::ofstream csv(csv_path);
+    csv << *report.csv;
+    csv.close();
+    if (!csv) throw std::runtime_error("cannot write " + csv_path);
   }
   std::fputs(report.text.c_str(), stdout);
 } catch (const std::exception& error) {

@@ -2,6 +2,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "../support/output.h"
 #include "kerple.hpp"
 
 namespace {
@@ -40,6 +41,7 @@ void show(const Kerple& kerple) {
 }  // namespace
 
 int main() {
+  check_output_at_exit();
   Kerple teacher(heads), student(heads);
   Eigen::Map<Eigen::Array4f> wanted(teacher.weights().data()), learned(student.weights().data());
   wanted = Eigen::Array4f(2, 0.5, 0.75, 3).log();

@@ -16,6 +16,7 @@
 
 #include "examples/support/decoder/greedy.hpp"
 #include "examples/support/decoder/load_model.hpp"
+#include "examples/support/output.h"
 
 namespace {
 
@@ -34,7 +35,7 @@ void generate(const examples::Model& model, Eigen::ThreadPool& pool, const std::
   const auto prompt_read = Clock::now();
   while (std::count(model.end_tokens.begin(), model.end_tokens.end(), token) == 0) {
     std::printf("%td\n", token);
-    std::fflush(stdout);
+    flush_output_or_exit();
     if (steps + 1 == most) break;
     token = examples::next_token(decoder, token);
     ++steps;
@@ -46,6 +47,7 @@ void generate(const examples::Model& model, Eigen::ThreadPool& pool, const std::
 }  // namespace
 
 int main(int argc, char** argv) try {
+  check_output_at_exit();
   std::string folder;
   std::vector<Index> prompt;
   Index tokens = 64;

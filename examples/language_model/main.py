@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from tokenizers import Tokenizer
 
 from examples.support.models import load_tokenizer, model_folder
+from examples.support.output import checked_output
 
 
 def pieces(tokenizer: Tokenizer, prompt: list[int], tokens: Iterable[int]) -> Iterator[str]:
@@ -64,7 +65,8 @@ def main() -> None:
 if __name__ == "__main__":
     # Ctrl-C and a closed pipe end it quietly, as they do a C++ program.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    try:
-        main()
-    except BrokenPipeError:
-        os._exit(128 + signal.SIGPIPE)
+    with checked_output("language_model"):
+        try:
+            main()
+        except BrokenPipeError:
+            os._exit(128 + signal.SIGPIPE)

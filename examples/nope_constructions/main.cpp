@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdio>
 
+#include "../support/output.h"
 #include "constructions.hpp"
 
 namespace {
@@ -43,6 +44,7 @@ void show_relative(const Matrix& weights) {
 }  // namespace
 
 int main() {
+  check_output_at_exit();
   Matrix x = nope::first_layer(sentence, std::ssize(sentence));
   show_absolute(x);
   show_relative(nope::attend(nope::relative_head(), x));

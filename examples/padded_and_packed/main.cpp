@@ -6,6 +6,7 @@
 #include <limits>
 #include <vector>
 
+#include "../support/output.h"
 #include "arrangement.hpp"
 
 namespace {
@@ -52,6 +53,7 @@ bool check(const char* name, const example::Arrangement& batch) {
 }  // namespace
 
 int main() {
+  check_output_at_exit();
   const std::vector<posenc::Index> lengths = {3, 9, 6};
   std::printf("How far sequences of 3, 9 and 6 tokens in one call are from their own runs:\n\n");
   std::printf("%-14s%20s%16s%20s\n", "", "mask and positions", "only the mask", "only the positions");

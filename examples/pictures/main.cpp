@@ -10,6 +10,7 @@
 
 #include <posenc/posenc.hpp>
 
+#include "examples/support/output.h"
 #include "examples/support/safetensors.hpp"
 
 namespace {
@@ -114,6 +115,7 @@ void print_biases() {
 }  // namespace
 
 int main() try {
+  check_output_at_exit();
   print_tables();
   print_rope();
   print_scalings();

@@ -11,6 +11,8 @@ from typing import Any
 from matplotlib import colormaps, cycler, rcParams
 from matplotlib.figure import Figure
 
+from examples.support.output import checked_output
+
 Rows = list[list[float]]
 Picture = dict[str, Rows]  # by label
 COLOURS = ["#000000", "#E69F00", "#0072B2", "#CC79A7", "#009E73", "#D55E00"]
@@ -110,6 +112,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     try:
-        main()
-    except (OSError, subprocess.CalledProcessError) as error:
+        with checked_output("pictures"):
+            main()
+    except subprocess.CalledProcessError as error:
         sys.exit(f"pictures: {error}")

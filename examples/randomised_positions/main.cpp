@@ -5,6 +5,7 @@
 #include <random>
 #include <string>
 
+#include "../support/output.h"
 #include "random_positions.hpp"
 
 namespace {
@@ -29,6 +30,7 @@ std::string trained_rows(const auto& next_positions) {
 }  // namespace
 
 int main() {
+  check_output_at_exit();
   std::mt19937_64 generator(1);
   const auto draw = [&] { return example::random_positions(tokens, max_length, generator); };
   for (int batch = 0; batch < 3; ++batch) {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <limits>
 
+#include "../support/output.h"
 #include "xpos.hpp"
 
 namespace {
@@ -34,6 +35,7 @@ bool is_refused(const auto& call) {
 }  // namespace
 
 int main() {
+  check_output_at_exit();
   const Xpos xpos({.head_dim = head_dim, .max_length = 56'000});
   constexpr float tolerance = head_dim * std::numeric_limits<float>::epsilon();
 
