@@ -157,12 +157,14 @@ void sweep(float* data, Index count, bool write, int threads) {
     volatile float opaque = 1;
     const Index length = (count / (threads * streams) - 2 * line) / page * page + 2 * line;  // off the same cache sets
     const Floats one = Floats{} + opaque;
+    float* const first = data + task * streams * length;
+    const bool writes = write;  // both are copies, as a store could change what the lambda captured
     Floats seen = one;
     for (Index i = 0; i < length; i += line) {
       for (Index stream = 0; stream < streams; ++stream) {
-        float* const at = data + (task * streams + stream) * length + i;
-        if (!write) seen = floats_at(at) > seen ? floats_at(at) : seen;
-        for (Index j = 0; write && j < line; j += lanes) {
+        float* const at = first + stream * length + i;
+        if (!writes) seen = floats_at(at) > seen ? floats_at(at) : seen;
+        for (Index j = 0; writes && j < line; j += lanes) {
           const Floats product = floats_at(at + j) * one;
           std::memcpy(at + j, &product, sizeof product);
         }
