@@ -45,10 +45,11 @@ class Sampler {
   }
 
   Example example(Index length) {
-    if (task_ == "copy") return copy(draw(symbols, length));
-    if (task_ == "repeat") return copy(std::string(static_cast<std::size_t>(length), draw(symbols, 1).front()));
-    if (task_ == "reverse") return reverse(draw(symbols, length));
-    if (task_ == "sort") return sort(draw(sorted_symbols, length));
+    if (task_ == "copy") return length_study::copy(draw(symbols, length));
+    if (task_ == "repeat")
+      return length_study::copy(std::string(static_cast<std::size_t>(length), draw(symbols, 1).front()));
+    if (task_ == "reverse") return length_study::reverse(draw(symbols, length));
+    if (task_ == "sort") return length_study::sort(draw(sorted_symbols, length));
     if (task_ == "summation") return modular_sum(draw(digits.substr(1), length), 10, format_);
     if (task_ == "parity") return modular_sum(draw("01", length), 2, format_);
     if (task_ == "addition") return random_addition(length);

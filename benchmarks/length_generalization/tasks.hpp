@@ -69,7 +69,7 @@ inline Example reverse(const std::string& symbols) {
 }
 
 inline Example sort(const std::string& symbols) {
-  Example example = copy(symbols);
+  Example example = length_study::copy(symbols);
   std::ranges::sort(example.answer);
   return example;
 }

@@ -28,7 +28,7 @@ void report(const char* phase, Index tokens, std::chrono::duration<double> time)
                static_cast<double>(tokens) / time.count());
 }
 
-void generate(const examples::Model& model, Eigen::ThreadPool& pool, const std::vector<Index>& prompt, Index most) {
+void write_tokens(const examples::Model& model, Eigen::ThreadPool& pool, const std::vector<Index>& prompt, Index most) {
   examples::Decoder decoder(model, pool, {.capacity = std::ssize(prompt) + most - 1});
   const auto start = Clock::now();
   Index token = examples::next_token(decoder, prompt), steps = 0;
@@ -66,7 +66,7 @@ int main(int argc, char** argv) try {
                  *model.trained_length);
   }
   Eigen::ThreadPool pool(threads);
-  generate(model, pool, prompt, tokens);
+  write_tokens(model, pool, prompt, tokens);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return EXIT_FAILURE;

@@ -18,7 +18,7 @@ namespace {
 using posenc::Index;
 using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
-void print(std::string_view picture, std::string_view label, const Matrix& rows) {
+void print_rows(std::string_view picture, std::string_view label, const Matrix& rows) {
   for (Index row = 0; row < rows.rows(); ++row) {
     std::cout << picture << '\t' << label;
     for (const float value : rows.row(row)) std::cout << '\t' << value;
@@ -62,20 +62,20 @@ Matrix rope_scores(double theta, const Matrix& query, Matrix key) {
 void print_tables() {
   const posenc::Sinusoidal<float> paper({.d_model = 64});
   const posenc::Sinusoidal<float> marian({.d_model = 64, .layout = posenc::PairLayout::half_split});
-  print("sinusoidal", "interleaved, as in the paper", table(paper, 100));
-  print("sinusoidal", "half_split, as in Marian", table(marian, 100));
+  print_rows("sinusoidal", "interleaved, as in the paper", table(paper, 100));
+  print_rows("sinusoidal", "half_split, as in Marian", table(marian, 100));
 
   const Matrix weights = learned("gpt2");
   posenc::Learnable<float> gpt2({.d_model = weights.cols(), .max_length = weights.rows()});
   std::copy_n(weights.data(), weights.size(), gpt2.weights().data());
-  print("learnable", "the first positions and channels of GPT-2's table", table(gpt2, weights.rows()));
+  print_rows("learnable", "the first positions and channels of GPT-2's table", table(gpt2, weights.rows()));
 }
 
 void print_rope() {
   const Matrix ones = Matrix::Ones(1, 128), query = Matrix::Random(1, 128), key = Matrix::Random(1, 128);
-  print("rope", "q = k, theta 10,000", rope_scores(1e4, ones, ones));
-  print("rope", "q = k, theta 500,000", rope_scores(5e5, ones, ones));
-  print("rope", "random q and k, theta 10,000", rope_scores(1e4, query, key));
+  print_rows("rope", "q = k, theta 10,000", rope_scores(1e4, ones, ones));
+  print_rows("rope", "q = k, theta 500,000", rope_scores(5e5, ones, ones));
+  print_rows("rope", "random q and k, theta 10,000", rope_scores(1e4, query, key));
 }
 
 void print_scalings() {
@@ -84,9 +84,9 @@ void print_scalings() {
   const auto print_wavelengths = [](std::string_view label, const posenc::RopeScaling& scaling) {
     const auto rope = posenc::Rope<float>({.head_dim = 2 * pairs, .scaling = scaling}).at_length(3 * trained / 2);
     const auto frequencies = Eigen::ArrayXXd::Map(rope.frequencies().data(), 1, pairs);
-    print("scalings", label, (2 * std::numbers::pi / frequencies).cast<float>());
+    print_rows("scalings", label, (2 * std::numbers::pi / frequencies).cast<float>());
   };
-  print("scalings", "trained length", Matrix::Constant(1, 1, trained));
+  print_rows("scalings", "trained length", Matrix::Constant(1, 1, trained));
   print_wavelengths("none", {});
   print_wavelengths("PositionInterpolation", posenc::PositionInterpolation{.factor = factor});
   print_wavelengths("Ntk", posenc::Ntk{.factor = factor});
@@ -96,20 +96,20 @@ void print_scalings() {
 }
 
 void print_biases() {
-  print("alibi", "biases", biases(posenc::Alibi<float>({.heads = 8}), 64));
+  print_rows("alibi", "biases", biases(posenc::Alibi<float>({.heads = 8}), 64));
 
   constexpr Index reach = 135;
   for (const bool bidirectional : {true, false}) {
     const posenc::T5Bias<float> t5({.heads = 1, .bidirectional = bidirectional});
     Matrix buckets(1, 2 * reach + 1);
     for (Index key = 0; key < buckets.size(); ++key) buckets(key) = static_cast<float>(t5.bucket(key - reach));
-    print("t5", bidirectional ? "bidirectional" : "causal", buckets);
+    print_rows("t5", bidirectional ? "bidirectional" : "causal", buckets);
   }
 
   const Matrix weights = learned("t5_encoder");
   posenc::T5Bias<float> encoder({.heads = weights.cols(), .buckets = weights.rows()});
   std::copy_n(weights.data(), weights.size(), encoder.weights().data());
-  print("t5", "biases", biases(encoder, reach));
+  print_rows("t5", "biases", biases(encoder, reach));
 }
 
 }  // namespace
