@@ -16,6 +16,7 @@
 
 #include "examples/support/decoder/greedy.hpp"
 #include "examples/support/decoder/load_model.hpp"
+#include "examples/support/output.h"
 
 namespace {
 
@@ -27,14 +28,14 @@ void report(const char* phase, Index tokens, std::chrono::duration<double> time)
                static_cast<double>(tokens) / time.count());
 }
 
-void generate(const examples::Model& model, Eigen::ThreadPool& pool, const std::vector<Index>& prompt, Index most) {
+void write_tokens(const examples::Model& model, Eigen::ThreadPool& pool, const std::vector<Index>& prompt, Index most) {
   examples::Decoder decoder(model, pool, {.capacity = std::ssize(prompt) + most - 1});
   const auto start = Clock::now();
   Index token = examples::next_token(decoder, prompt), steps = 0;
   const auto prompt_read = Clock::now();
   while (std::count(model.end_tokens.begin(), model.end_tokens.end(), token) == 0) {
     std::printf("%td\n", token);
-    std::fflush(stdout);
+    flush_output_or_exit();
     if (steps + 1 == most) break;
     token = examples::next_token(decoder, token);
     ++steps;
@@ -46,6 +47,7 @@ void generate(const examples::Model& model, Eigen::ThreadPool& pool, const std::
 }  // namespace
 
 int main(int argc, char** argv) try {
+  check_output_at_exit();
   std::string folder;
   std::vector<Index> prompt;
   Index tokens = 64;
@@ -64,7 +66,7 @@ int main(int argc, char** argv) try {
                  *model.trained_length);
   }
   Eigen::ThreadPool pool(threads);
-  generate(model, pool, prompt, tokens);
+  write_tokens(model, pool, prompt, tokens);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return EXIT_FAILURE;
