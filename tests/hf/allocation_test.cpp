@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <functional>
@@ -25,11 +26,21 @@ constexpr std::size_t header_bytes = 64;
 std::size_t held_bytes = 0, peak_bytes = 0;
 std::optional<int> allocations_left;
 
+// A large block ends in a mark, which shows on its release whether it was filled.
+constexpr std::size_t large_bytes = 1 << 20;
+constexpr std::uint32_t mark = 0xFFFFFFFF;
+int large_blocks_filled = 0;
+
+std::byte* mark_of(void* block, std::size_t bytes) {
+  return static_cast<std::byte*>(block) + header_bytes + bytes - sizeof mark;
+}
+
 [[gnu::noinline]] void* allocate(std::size_t bytes) {
   if (allocations_left && (*allocations_left)-- == 0) throw std::bad_alloc();
   void* const block = std::aligned_alloc(header_bytes, (bytes / header_bytes + 2) * header_bytes);
   if (block == nullptr) std::abort();
   *static_cast<std::size_t*>(block) = bytes;
+  if (bytes >= large_bytes) std::memcpy(mark_of(block, bytes), &mark, sizeof mark);
   peak_bytes = std::max(peak_bytes, held_bytes += bytes);
   return static_cast<std::byte*>(block) + header_bytes;
 }
@@ -37,7 +48,9 @@ std::optional<int> allocations_left;
 [[gnu::noinline]] void release(void* memory) {
   if (memory == nullptr) return;
   void* const block = static_cast<std::byte*>(memory) - header_bytes;
-  held_bytes -= *static_cast<std::size_t*>(block);
+  const std::size_t bytes = *static_cast<std::size_t*>(block);
+  if (bytes >= large_bytes && std::memcmp(mark_of(block, bytes), &mark, sizeof mark) != 0) ++large_blocks_filled;
+  held_bytes -= bytes;
   std::free(block);
 }
 
@@ -153,6 +166,20 @@ TEST_F(PaddedCheckpoint, ItsSafetensorsHeader) {
                 true);
   }
   expect_file("model.safetensors", safetensors_with(R"({"t":{"shape":[)" + repeated("1,") + "1]}}"), false);
+}
+
+TEST(LargeTables, AreFilledOnlyWhenTheirWeightsAreUsed) {
+  for (const char* text : {R"({"model_type":"gpt_bigcode","n_embd":512,"n_head":4,"n_layer":5,"n_positions":512})",
+                           R"({"model_type":"t5","num_heads":4096,"relative_attention_num_buckets":64})"}) {
+    const hf::Config config = hf::Config::parse(text);
+    large_blocks_filled = 0;
+    for (Index index = 0; index < config.layers(hf::Stack::decoder); ++index) {
+      EXPECT_TRUE(config.layer(index, hf::Stack::decoder).encoding.at_length(8).limits().whole_positions);
+    }
+    EXPECT_EQ(large_blocks_filled, 0) << text;
+    EXPECT_NE(config.layer(0, hf::Stack::decoder).encoding.weights()(0, 0), 0);
+    EXPECT_EQ(large_blocks_filled, 1) << text;
+  }
 }
 
 const char* const two_stacks = R"({"model_type":"t5","num_layers":5,"num_decoder_layers":7})";

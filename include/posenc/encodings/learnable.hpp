@@ -7,10 +7,9 @@
 #include "../core/encoding.hpp"
 #include "../core/error.hpp"
 #include "../core/isa.hpp"
-#include "../core/memory.hpp"
 #include "../core/ownership.hpp"
-#include "../core/random.hpp"
 #include "../core/rows.hpp"
+#include "seeded_table.hpp"
 
 namespace posenc {
 
@@ -36,15 +35,14 @@ class Learnable {
     check(size <= detail::max_weights,
           "the table must not overflow {} weights, got offset + max_length {} x d_model {}", detail::max_weights,
           rows(), options.d_model);
-    table_.resize(detail::to_size(size));
-    detail::NormalSource(options.seed).fill<Scalar>(table_, detail::table_deviation);
+    table_ = {detail::to_size(size), options.seed};
   }
 
   Learnable(const Learnable&) = default;
   Learnable(Learnable&&) noexcept = default;
   Learnable& operator=(Learnable&&) noexcept = default;
   Learnable& operator=(const Learnable& other) {
-    detail::Replacement(table_, other.table_).commit();
+    table_ = other.table_;
     options_ = other.options_;
     intact_ = other.intact_;
     return *this;
@@ -53,8 +51,8 @@ class Learnable {
   const LearnableOptions& options() const { return options_; }
 
   /// [offset + max_length, d_model]: seeded normal with deviation 0.02, until a checkpoint is copied in.
-  View<Scalar, 2> weights() { return {table_.data(), {rows(), options_.d_model}}; }
-  View<const Scalar, 2> weights() const { return {table_.data(), {rows(), options_.d_model}}; }
+  View<Scalar, 2> weights() { return {table_.values(), {rows(), options_.d_model}}; }
+  View<const Scalar, 2> weights() const { return {table_.values(), {rows(), options_.d_model}}; }
 
   Limits limits() const {
     intact_.check("Learnable");
@@ -87,7 +85,7 @@ class Learnable {
   }
 
   LearnableOptions options_;
-  detail::AlignedVector<Scalar> table_;
+  detail::SeededTable<Scalar> table_;
   detail::Intact intact_;
 };
 

@@ -13,7 +13,7 @@
 #include "../core/encoding.hpp"
 #include "../core/error.hpp"
 #include "../core/ownership.hpp"
-#include "../core/random.hpp"
+#include "seeded_table.hpp"
 
 namespace posenc {
 
@@ -43,15 +43,16 @@ class T5Bias {
       const Index later = options.bidirectional ? one_way_buckets() + one_way_bucket(std::abs(distance)) : 0;
       buckets_.push_back(static_cast<std::int32_t>(distance > 0 ? later : one_way_bucket(-distance)));
     }
-    table_.resize(detail::to_size(options.buckets * options.heads));
-    detail::NormalSource(options.seed).fill<Scalar>(table_, detail::table_deviation);
+    table_ = {detail::to_size(options.buckets * options.heads), options.seed};
   }
 
   T5Bias(const T5Bias&) = default;
   T5Bias(T5Bias&&) noexcept = default;
   T5Bias& operator=(T5Bias&&) noexcept = default;
   T5Bias& operator=(const T5Bias& other) {
-    detail::commit_all(detail::Replacement(buckets_, other.buckets_), detail::Replacement(table_, other.table_));
+    detail::Replacement buckets(buckets_, other.buckets_);
+    table_ = other.table_;
+    buckets.commit();
     options_ = other.options_;
     intact_ = other.intact_;
     return *this;
@@ -60,8 +61,8 @@ class T5Bias {
   const T5BiasOptions& options() const { return options_; }
 
   /// [buckets, heads]: seeded normal with deviation 0.02, until a checkpoint is copied in.
-  View<Scalar, 2> weights() { return {table_.data(), {options_.buckets, heads()}}; }
-  View<const Scalar, 2> weights() const { return {table_.data(), {options_.buckets, heads()}}; }
+  View<Scalar, 2> weights() { return {table_.values(), {options_.buckets, heads()}}; }
+  View<const Scalar, 2> weights() const { return {table_.values(), {options_.buckets, heads()}}; }
 
   /// The row of weights() for distance = key - query.
   Index bucket(Index distance) const {
@@ -73,7 +74,7 @@ class T5Bias {
   Limits limits() const { return {.heads = heads(), .whole_positions = true, .relative = true}; }
 
   Scalar bias(Index head, double distance) const {
-    return table_[detail::to_size(bucket(static_cast<Index>(distance)) * options_.heads + head)];
+    return table_.values()[bucket(static_cast<Index>(distance)) * options_.heads + head];
   }
 
   void bias_backward(Index head, double distance, Scalar d_score, View<Scalar, 2> d_weights) const {
@@ -99,7 +100,7 @@ class T5Bias {
 
   T5BiasOptions options_;
   std::vector<std::int32_t> buckets_;  // by distance + max_distance
-  std::vector<Scalar> table_;
+  detail::SeededTable<Scalar> table_;
   detail::Intact intact_;
 };
 
