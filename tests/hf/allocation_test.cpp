@@ -210,6 +210,15 @@ TEST(FailedAssignment, LeavesAConfigAsItWas) {
   EXPECT_EQ(config.layers(hf::Stack::decoder), 7);
 }
 
+TEST(FailedAssignment, LeavesALayerAsItWas) {
+  hf::Layer<float> layer = hf::Config::parse(one_stack).layer(0);
+  fail_each_allocation_of_assignment(layer, hf::Config::parse(two_stacks).layer(0, hf::Stack::encoder), [&] {
+    EXPECT_EQ(layer.heads, 2);
+    EXPECT_NE(layer.encoding.get_if<Learnable<float>>(), nullptr);
+  });
+  EXPECT_NE(layer.encoding.get_if<T5Bias<float>>(), nullptr);
+}
+
 TEST(MovedFrom, AConfigStaysAsItWas) {
   hf::Config config = hf::Config::parse(one_stack);
   // NOLINTBEGIN(bugprone-use-after-move,performance-move-const-arg)

@@ -107,10 +107,9 @@ class AnyEncoding : detail::MakesOwnHooks {
 
   AnyEncoding(const AnyEncoding& other) : held_(other.held().copy()) {}
   AnyEncoding(AnyEncoding&&) noexcept = default;
-  AnyEncoding& operator=(AnyEncoding other) noexcept {
-    held_ = std::move(other.held_);
-    return *this;
-  }
+  // Not one operator by value, which would make the copy assignment of a struct with such a member noexcept.
+  AnyEncoding& operator=(const AnyEncoding& other) { return *this = AnyEncoding(other); }
+  AnyEncoding& operator=(AnyEncoding&&) noexcept = default;
   ~AnyEncoding() = default;
 
   /// The learned weights; 0 x 0 if there are none.
