@@ -16,6 +16,10 @@ namespace posenc::test {
 template <class T>
 inline constexpr double epsilon = 2.0 / static_cast<double>(Index{1} << std::numeric_limits<T>::digits);
 
+/// The relative error of storing a Scalar as T, beyond that of the arithmetic which made it.
+template <class Scalar, class T>
+inline constexpr double storage_error = epsilon<T> > epsilon<Scalar> ? epsilon<T> / 2 : 0;
+
 /// How a [batch, heads, tokens, width] array is laid out.
 struct Memory {
   bool tokens_before_heads = false;
@@ -45,7 +49,8 @@ class Buffer {
   }
 
   explicit Buffer(const Grid& grid, Memory memory = {}) : Buffer(grid.shape(), memory) {
-    for_each_index(shape_, [&](auto... i) { cells_[offset(i...)] = narrow(grid(i...)); });
+    const double* cell = grid.cells().data();
+    for_each_offset([&](std::size_t at) { cells_[at] = narrow(*cell++); });
   }
 
   View<T, 4> view() {
@@ -68,9 +73,10 @@ class Buffer {
     Grid grid(shape_);
     std::valarray<T> rest = cells_;
     const T guard = poison();
-    for_each_index(shape_, [&](auto... i) {
-      grid(i...) = static_cast<double>(cells_[offset(i...)]);
-      rest[offset(i...)] = guard;
+    double* cell = grid.cells().data();
+    for_each_offset([&](std::size_t at) {
+      *cell++ = static_cast<double>(cells_[at]);
+      rest[at] = guard;
     });
     const std::valarray<T> guards(guard, rest.size());
     EXPECT_EQ(std::memcmp(&rest[0], &guards[0], rest.size() * sizeof(T)), 0) << "a guard was written";
@@ -91,6 +97,14 @@ class Buffer {
 
   std::size_t offset(Index a, Index b, Index c, Index d) const {
     return static_cast<std::size_t>(origin_ + a * strides_[0] + b * strides_[1] + c * strides_[2] + d);
+  }
+
+  /// In the order of a grid's cells.
+  template <class Visit>
+  void for_each_offset(const Visit& visit) const {
+    for_each_index({shape_[0], shape_[1], shape_[2], 1}, [&](Index a, Index b, Index c, Index) {
+      for (std::size_t at = offset(a, b, c, 0), end = offset(a, b, c, shape_[3]); at < end; ++at) visit(at);
+    });
   }
 
   Shape shape_;

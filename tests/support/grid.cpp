@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <iterator>
 #include <utility>
 
@@ -75,8 +76,10 @@ Grid Grid::slice(std::size_t axis, Index first, Index count) const {
   shape[axis] = count;
   from[axis] = first;
   Grid part(shape);
-  for_each_index(shape, [&](Index a, Index b, Index c, Index d) {
-    part(a, b, c, d) = (*this)(from[0] + a, from[1] + b, from[2] + c, from[3] + d);
+  auto cell = part.cells_.begin();
+  for_each_index({shape[0], shape[1], shape[2], 1}, [&](Index a, Index b, Index c, Index) {
+    const std::size_t start = offset(from[0] + a, from[1] + b, from[2] + c, from[3]);
+    for (Index d = 0; d < shape[3]; ++d) *cell++ = cells_[start + static_cast<std::size_t>(shape_[3] == 1 ? 0 : d)];
   });
   return part;
 }
@@ -123,6 +126,10 @@ testing::AssertionResult near(const Grid& actual, const Grid& expected, double t
 }
 
 testing::AssertionResult identical(const Grid& actual, const Grid& expected) {
+  if (actual.shape() == expected.shape() && !actual.empty() &&
+      std::memcmp(actual.cells().data(), expected.cells().data(), actual.cells().size_bytes()) == 0) {
+    return testing::AssertionSuccess();
+  }
   return compare_cells(actual, expected,
                        [&](auto... index) { return bits_of(actual(index...)) == bits_of(expected(index...)); });
 }
