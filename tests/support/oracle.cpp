@@ -149,6 +149,31 @@ Formula t5(const Grid& table, Index max_distance, bool bidirectional) {
   }};
 }
 
+Formula query_scale(double beta, Index interval, Index offset) {
+  return {.query = [=](std::span<double> q, const Point& point) {
+    // Whole numbers, as -Ofast would round the quotient and miss a step.
+    const Index place = static_cast<Index>(std::floor(point[0])) + offset;
+    const Index steps = place < 0 ? 0 : place / interval;
+    for (double& channel : q) channel *= 1 + beta * std::log(static_cast<double>(1 + steps));
+  }};
+}
+
+Formula chain(const Formula& first, const Formula& second) {
+  const auto in_turn = [](const Transform& a, const Transform& b) -> Transform {
+    if (!a || !b) return a ? a : b;
+    return [a, b](std::span<double> x, const Point& point) {
+      a(x, point);
+      b(x, point);
+    };
+  };
+  Formula both = {in_turn(first.embedding, second.embedding), in_turn(first.query, second.query),
+                  in_turn(first.key, second.key), first.bias ? first.bias : second.bias};
+  if (first.bias && second.bias) {
+    both.bias = [a = first.bias, b = second.bias](Index head, double at) { return a(head, at) + b(head, at); };
+  }
+  return both;
+}
+
 Grid transformed(const Transform& transform, Grid x, const Places& places) {
   if (!transform) return x;
   for_each_index({x.extent(0), x.extent(1), x.extent(2), 1},
@@ -170,7 +195,7 @@ Problem problem(Shape queries, Index kv_heads, Index keys, std::uint64_t seed) {
   return {.q = noise(queries, random), .k = noise(cache, random), .v = noise(cache, random)};
 }
 
-Solution attention(const Formula& formula, const Problem& p, double epsilon) {
+Solution attention(const Formula& formula, const Problem& p, double epsilon, double key_error) {
   const Shape rows = {p.q.extent(0), p.q.extent(1), p.q.extent(2), 1};
   const Index keys = p.k.extent(2);
   const Index group = p.q.extent(1) / p.k.extent(1);
@@ -201,7 +226,7 @@ Solution attention(const Formula& formula, const Problem& p, double epsilon) {
       // An angle is a position times a frequency that was rounded to double.
       const double angle_error = std::numeric_limits<double>::epsilon() * (std::abs(here[0]) + std::abs(there));
       const double product = query_norm * key_norms(b, h / group, j, 0);
-      const double error = product * (epsilon * (4 + root_width) + angle_error) +
+      const double error = product * (epsilon * (4 + root_width) + angle_error + key_error) +
                            2 * epsilon * (std::abs(encoded_bias) + std::abs(dense_bias));
       terms.push_back({score + encoded_bias + dense_bias, error, p.v.row(b, h / group, j)});
     }
@@ -214,10 +239,10 @@ Solution attention(const Formula& formula, const Problem& p, double epsilon) {
   return solution;
 }
 
-Solution weights(const Formula& formula, Problem p, double epsilon) {
+Solution weights(const Formula& formula, Problem p, double epsilon, double key_error) {
   p.v = Grid({p.k.extent(0), p.k.extent(1), p.k.extent(2), p.k.extent(2)});
   for_each_index(p.v.shape(), [&](Index b, Index h, Index i, Index j) { p.v(b, h, i, j) = i == j ? 1 : 0; });
-  return attention(formula, p, epsilon);
+  return attention(formula, p, epsilon, key_error);
 }
 
 }  // namespace posenc::test::oracle

@@ -53,6 +53,9 @@ Formula learnable(const Grid& table);
 Formula alibi(const std::vector<double>& slopes);
 /// The table is [1, 1, buckets, heads].
 Formula t5(const Grid& table, Index max_distance, bool bidirectional);
+Formula query_scale(double beta, Index interval, Index offset);
+/// At each stage the first and then the second.
+Formula chain(const Formula& first, const Formula& second);
 
 Grid transformed(const Transform& transform, Grid x, const Places& places = {});
 Grid biased(const Bias& bias, Grid scores, const Places& queries, const Places& keys);
@@ -89,10 +92,11 @@ struct Solution {
   Answer tolerance;
 };
 
-/// `epsilon` is that of the arithmetic under test.
-Solution attention(const Formula& formula, const Problem& problem, double epsilon);
+/// `epsilon` is that of the arithmetic under test. `key_error` is a further relative error in each encoded key, as
+/// from storing it in 16 bits.
+Solution attention(const Formula& formula, const Problem& problem, double epsilon, double key_error = 0);
 
 /// The attention weights, as the output: they are what attention gives with the identity for v.
-Solution weights(const Formula& formula, Problem problem, double epsilon);
+Solution weights(const Formula& formula, Problem problem, double epsilon, double key_error = 0);
 
 }  // namespace posenc::test::oracle
