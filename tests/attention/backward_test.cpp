@@ -3,13 +3,22 @@
 
 #include <algorithm>
 #include <posenc/posenc.hpp>
-#include <unsupported/Eigen/CXX11/ThreadPool>
 
 #include "backward_pass.hpp"
 #include "support/expect_error.hpp"
+#include "support/watched_pool.hpp"
 
 namespace posenc::test {
 namespace {
+
+/// The forward call has run without the pool, so any job is the backward pass's.
+template <class Scalar>
+Gradients backward_on(WatchedPool& pool, Pass<Scalar> pass) {
+  pass.options.threads = pool;
+  Gradients gradients = pass.backward();
+  EXPECT_TRUE(pool.was_used());
+  return gradients;
+}
 
 class RandomBackward : public testing::TestWithParam<Regime> {};
 
@@ -34,13 +43,13 @@ TEST_P(RandomBackward, FloatWithHalfKeysMatchesDouble) {
 }
 
 TEST_P(RandomBackward, ThreadCountChangesNoBit) {
-  Eigen::ThreadPool two(2), five(5);
+  WatchedPool two(2), five(5);
   for (std::uint64_t seed = 0; seed < std::min<std::uint64_t>(GetParam().problems, 16); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
-    const auto [subject, problem, memory] = draw_trial<float>(GetParam(), seed);
+    const auto [subject, problem, memory] = draw_trial<float>(for_threads(GetParam()), seed);
     const Gradients alone = Pass<float>(subject.encoding, problem).backward();
-    for (Eigen::ThreadPool* pool : {&two, &five}) {
-      expect_identical(Pass<float>(subject.encoding, problem, {.threads = *pool}).backward(), alone);
+    for (WatchedPool* pool : {&two, &five}) {
+      expect_identical(backward_on(*pool, Pass<float>(subject.encoding, problem)), alone);
     }
   }
 }
@@ -62,8 +71,8 @@ TEST(AttentionBackward, SumsT5sTableOverWavesOfThreads) {
   problem.causal = true;
   problem.window = 20;
   const Subject<double> t5 = some_t5(4);
-  Eigen::ThreadPool pool(3);
-  const Gradients shared = Pass<double>(t5.encoding, problem, {.threads = pool}).backward();
+  WatchedPool pool(3);
+  const Gradients shared = backward_on(pool, Pass<double>(t5.encoding, problem));
   expect_finite_differences(shared, t5, problem);
   expect_identical(shared, Pass<double>(t5.encoding, problem).backward());
 }

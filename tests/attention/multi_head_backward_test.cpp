@@ -3,13 +3,13 @@
 
 #include <array>
 #include <posenc/posenc.hpp>
-#include <unsupported/Eigen/CXX11/ThreadPool>
 #include <vector>
 
 #include "support/buffer.hpp"
 #include "support/custom_encoding.hpp"
 #include "support/expect_error.hpp"
 #include "support/finite_difference.hpp"
+#include "support/watched_pool.hpp"
 
 namespace posenc::test {
 namespace {
@@ -102,12 +102,16 @@ TEST(MultiHeadBackward, CrossAttentionMatchesFiniteDifferences) {
 TEST(MultiHeadBackward, AWideLayerIsRightAndTheSameOnAnyThreads) {
   const MultiHeadOptions wide = {.d_model = 131, .heads = 2, .kv_heads = 1, .head_dim = 50};
   Training alone(wide, 130, 0), shared(wide, 130, 0);
-  Eigen::ThreadPool pool(3);
+  WatchedPool pool(3);
   shared.options.threads = pool;
   shared.backward();
+  EXPECT_TRUE(pool.was_used());
   alone.expect_finite_differences();
   EXPECT_TRUE(identical(shared.d_x.grid(), alone.d_x.grid()));
-  EXPECT_TRUE(identical(grid_of(shared.sums.key().weight), grid_of(alone.sums.key().weight)));
+  EXPECT_TRUE(identical(shared.d_weights.grid(), alone.d_weights.grid()));
+  for (std::size_t i = 0; i < parameters_of(alone.sums).size(); ++i) {
+    EXPECT_TRUE(identical(grid_of(parameters_of(shared.sums)[i]), grid_of(parameters_of(alone.sums)[i]))) << i;
+  }
 }
 
 TEST(MultiHeadBackward, OverwritesXAndAddsToTheParameters) {

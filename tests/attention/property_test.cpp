@@ -2,11 +2,11 @@
 #include <gtest/gtest.h>
 
 #include <posenc/posenc.hpp>
-#include <unsupported/Eigen/CXX11/ThreadPool>
 #include <vector>
 
 #include "support/attend.hpp"
 #include "support/expect_error.hpp"
+#include "support/watched_pool.hpp"
 #include "trials.hpp"
 
 namespace posenc::test {
@@ -45,17 +45,14 @@ TEST_P(RandomAttention, ReferenceMatchesTheOracle) {
 }
 
 TEST_P(RandomAttention, ThreadCountChangesNoBit) {
-  Eigen::ThreadPool one(1);
-  Eigen::ThreadPool two(2);
-  Eigen::ThreadPool five(5);
+  WatchedPool one(1), two(2), five(5);
   for (std::uint64_t seed = 9000; seed < 9000 + GetParam().problems / 4; ++seed) {
-    const auto [subject, problem, memory] = draw_trial<float>(GetParam(), seed);
+    const auto [subject, problem, memory] = draw_trial<float>(for_threads(GetParam()), seed);
     const oracle::Answer alone = attend(subject.encoding, problem, {.memory = memory});
-    for (Eigen::ThreadPool* pool : {&one, &two, &five}) {
+    for (WatchedPool* pool : {&one, &two, &five}) {
       SCOPED_TRACE(testing::Message() << "seed " << seed << ", threads " << pool->NumThreads());
-      const oracle::Answer shared = attend(subject.encoding, problem, {.memory = memory, .threads = *pool});
-      EXPECT_TRUE(identical(shared.out, alone.out));
-      EXPECT_TRUE(identical(shared.log_sum_exp, alone.log_sum_exp));
+      EXPECT_TRUE(identical(attend(subject.encoding, problem, {.memory = memory, .threads = *pool}), alone));
+      EXPECT_EQ(bool{pool->was_used()}, pool != &one) << "the caller is the first of a pool's threads";
     }
   }
 }

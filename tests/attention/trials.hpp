@@ -1,68 +1,16 @@
 // Seeded random attention problems, with every option, beside an encoding and its formula.
 #pragma once
 
-#include <cmath>
-#include <functional>
+#include <algorithm>
 #include <limits>
+#include <optional>
 #include <ostream>
 #include <posenc/posenc.hpp>
-#include <vector>
 
+#include "subjects.hpp"
 #include "support/buffer.hpp"
-#include "support/custom_encoding.hpp"
 
 namespace posenc::test {
-
-/// An encoding beside its formula, and the positions that it accepts.
-template <class Scalar>
-struct Subject {
-  AnyEncoding<Scalar> encoding;
-  oracle::Formula formula = {};
-  Index axes = 1;
-  bool whole_positions = false;
-  Grid table = {};  // its weights, if it has any
-  std::function<oracle::Formula(const Grid& table)> formula_with = {};
-};
-
-template <class Scalar>
-Subject<Scalar> draw_rope(Random& random, Index head_dim) {
-  const Index width = 2 * (random.chance(0.6) ? head_dim / 2 : random.whole(1, head_dim / 2));
-  oracle::Rotation rotation = {.frequencies = oracle::frequencies(width, 500),
-                               .interleaved = random.chance(0.5),
-                               .offset = random.whole(0, head_dim - width),
-                               .gain = random.chance(0.3) ? 1.25 : 1};
-  const Index axes = width >= 6 && random.chance(0.3) ? 3 : 1;
-  for (Index pair = 0; axes > 1 && pair < width / 2; ++pair) rotation.pair_axes.push_back(pair % axes);
-
-  return {rope_of<Scalar>(head_dim, rotation), oracle::rope(rotation), axes};
-}
-
-template <class Scalar>
-Subject<Scalar> draw_alibi(Random& random, Index heads) {
-  std::vector<double> slopes;
-  for (Index h = 0; h < heads; ++h) slopes.push_back(std::exp2(random.real(-8, 0)));
-  return {Alibi<Scalar>({.heads = heads, .slopes = slopes}), oracle::alibi(slopes)};
-}
-
-template <class Scalar>
-Subject<Scalar> draw_t5(Random& random, Index heads) {
-  const bool bidirectional = random.chance(0.5);
-  const Grid table = noise({1, 1, 32, heads}, random);
-  T5Bias<Scalar> t5({.heads = heads, .bidirectional = bidirectional});
-  load(t5.weights(), table);
-  const auto formula = [bidirectional](const Grid& weights) { return oracle::t5(weights, 128, bidirectional); };
-  return {t5, formula(table), 1, true, table, formula};
-}
-
-template <class Scalar>
-Subject<Scalar> draw_subject(Random& random, Index heads, Index head_dim) {
-  const Index kind = random.whole(0, 7);
-  if (kind < 3 && head_dim >= 2) return draw_rope<Scalar>(random, head_dim);
-  if (kind < 5) return draw_alibi<Scalar>(random, heads);
-  if (kind == 5) return draw_t5<Scalar>(random, heads);
-  if (kind == 6) return {Ripple<Scalar>{}, Ripple<Scalar>::formula()};
-  return {NoPE<Scalar>{}};
-}
 
 inline oracle::Places draw_places(Random& random, Shape ids, bool whole) {
   if (random.chance(0.3)) return {.first = random.whole(-300, 3000)};
@@ -94,8 +42,7 @@ inline void draw_positions(Random& random, oracle::Problem& p, Index axes, bool 
   }
 }
 
-inline Shape draw_broadcast(Random& random, const oracle::Problem& p) {
-  Shape shape = {p.q.extent(0), p.q.extent(1), p.q.extent(2), p.k.extent(2)};
+inline Shape draw_broadcast(Random& random, Shape shape) {
   for (Index& extent : shape) extent = random.chance(0.3) ? 1 : extent;
   return shape;
 }
@@ -113,20 +60,32 @@ inline void hide_keys(Random& random, Grid& grid, double hidden) {
   });
 }
 
-inline void draw_options(Random& random, oracle::Problem& p) {
-  const Index keys = p.k.extent(2);
-  p.causal = random.chance(0.5);
-  p.keys_encoded = random.chance(0.3);
+/// The options that decide which keys are in reach of a query.
+inline oracle::Problem draw_reach(Random& random, Index queries, Index keys) {
+  oracle::Problem p = {.causal = random.chance(0.5)};
   if (random.chance(0.3)) p.window = random.whole(1, random.chance(0.5) ? 8 : keys + 2);
+  if (random.chance(0.35)) p.query_offset = random.whole(-queries - 1, keys + 1);
+  return p;
+}
+
+/// How many keys some query has in reach.
+inline Index keys_in_reach(const oracle::Problem& p, Index queries, Index keys) {
+  const Index first = p.query_offset.value_or(keys - queries), window = p.window.value_or(2 * (queries + keys));
+  const Index last = first + queries - 1 + (p.causal ? 0 : window - 1);
+  return std::max<Index>(std::min(last + 1, keys) - std::max<Index>(first - window + 1, 0), 0);
+}
+
+/// The options that change the scores, for a problem that has its queries.
+inline void draw_scoring(Random& random, oracle::Problem& p, Index keys) {
+  const Shape scores = {p.q.extent(0), p.q.extent(1), p.q.extent(2), keys};
   if (random.chance(0.3)) p.scale = random.real(-0.5, 1);
   if (random.chance(0.25)) p.softcap = random.real(0.5, 30);
-  if (random.chance(0.35)) p.query_offset = random.whole(-p.q.extent(2) - 1, keys + 1);
   if (random.chance(0.35)) {
-    p.mask = Grid(draw_broadcast(random, p), 1);
+    p.mask = Grid(draw_broadcast(random, scores), 1);
     hide_keys(random, p.mask, 0);
   }
   if (random.chance(0.35)) {
-    p.bias = noise(draw_broadcast(random, p), random);
+    p.bias = noise(draw_broadcast(random, scores), random);
     const double lowest = std::numeric_limits<float>::lowest();
     if (random.chance(0.6)) hide_keys(random, p.bias, random.chance(0.5) ? minus_infinity() : lowest);
   }
@@ -137,7 +96,14 @@ struct Regime {
   const char* name;
   Index min_queries, max_queries, min_keys, max_keys, max_rows;
   std::uint64_t problems;
+  bool for_threads = false;
 };
+
+/// Its problems are all large enough to be shared among threads. Small ones make up for it with a long batch.
+constexpr Regime for_threads(Regime regime) {
+  regime.for_threads = true;
+  return regime;
+}
 
 inline void PrintTo(const Regime& regime, std::ostream* out) { *out << regime.name; }
 
@@ -155,6 +121,20 @@ struct Trial {
   Memory memory;
 };
 
+inline Memory draw_memory(Random& random) {
+  return {.tokens_before_heads = random.chance(0.5),
+          .tokens_backwards = random.chance(0.2),
+          .row_padding = random.pick({0, 0, 1, 5}),
+          .misalignment = random.whole(0, 3)};
+}
+
+/// The shortest batch that gives three threads their 2,048 scores each, in two tasks or more. Where few keys are in
+/// reach it would be very long, so the problem loses its window and offset.
+inline Index batch_for_threads(oracle::Problem& p, Index heads, Index queries, Index keys) {
+  if (4 * keys_in_reach(p, queries, keys) < keys) p.window = p.query_offset = std::nullopt;
+  return std::max<Index>(1 + 3 * 2048 / (heads * queries * keys_in_reach(p, queries, keys)), 2);
+}
+
 template <class Scalar>
 Trial<Scalar> draw_trial(const Regime& regime, std::uint64_t seed) {
   Random random(seed);
@@ -169,21 +149,22 @@ Trial<Scalar> draw_trial(const Regime& regime, std::uint64_t seed) {
     return choice;
   };
   const Index group = multiplier({1, 2, 3, 4, 7});
-  const Index batch = multiplier({1, 2, 3});
+  Index batch = multiplier({1, 2, 3});
   const Index kv_heads = multiplier({1, 2, 3});
   const Index head_dim = random.pick({1, 2, 7, 8, 16, 17, 24, 33, 64, 80});
   const Index value_dim = random.chance(0.6) ? head_dim : random.pick({1, 5, 16, 31, 72, 130});
+  const Index heads = group * kv_heads;
 
-  Trial<Scalar> trial = {draw_subject<Scalar>(random, group * kv_heads, head_dim),
-                         {.q = noise({batch, group * kv_heads, queries, head_dim}, random),
-                          .k = noise({batch, kv_heads, keys, head_dim}, random),
-                          .v = noise({batch, kv_heads, keys, value_dim}, random)},
-                         {.tokens_before_heads = random.chance(0.5),
-                          .tokens_backwards = random.chance(0.2),
-                          .row_padding = random.pick({0, 0, 1, 5}),
-                          .misalignment = random.whole(0, 3)}};
-  draw_options(random, trial.problem);
-  draw_positions(random, trial.problem, trial.subject.axes, trial.subject.whole_positions);
+  Trial<Scalar> trial = {draw_subject<Scalar>(random, heads, head_dim), draw_reach(random, queries, keys),
+                         draw_memory(random)};
+  oracle::Problem& p = trial.problem;
+  if (regime.for_threads) batch = std::max(batch, batch_for_threads(p, heads, queries, keys));
+  p.q = noise({batch, heads, queries, head_dim}, random);
+  p.k = noise({batch, kv_heads, keys, head_dim}, random);
+  p.v = noise({batch, kv_heads, keys, value_dim}, random);
+  p.keys_encoded = random.chance(0.3);
+  draw_scoring(random, p, keys);
+  draw_positions(random, p, trial.subject.axes, trial.subject.whole_positions);
   return trial;
 }
 

@@ -2,13 +2,13 @@
 #include <gtest/gtest.h>
 
 #include <posenc/posenc.hpp>
-#include <unsupported/Eigen/CXX11/ThreadPool>
 #include <vector>
 
 #include "support/buffer.hpp"
 #include "support/custom_encoding.hpp"
 #include "support/expect_error.hpp"
 #include "support/finite_difference.hpp"
+#include "support/watched_pool.hpp"
 
 namespace posenc::test {
 namespace {
@@ -124,12 +124,31 @@ TEST(CallsBackwardOfRope, TurnsBackFarAndFractionalPositionsOnEachAxis) {
   EXPECT_TRUE(near(there_and_back.grid(), x, 8 * 8 * epsilon<double>));  // eight roundings of values up to 8
 }
 
-TEST(CallsBackwardOfLearnable, SumsSharedRowsAlikeOnAnyThreads) {
+TEST(CallsBackwardOnThreads, ChangeNoBit) {
+  const AnyEncoding<double> ripple = Ripple<double>();
+  const Grid d_y = noise({2, 1, 300, 512}, 1);
+  const auto backward = [&](Stages stage, Threads threads) {
+    Buffer<double> d_x(d_y);
+    if (stage == Stages::embedding) encode_embeddings_backward(ripple, d_x.rows(), {}, {}, threads);
+    if (stage == Stages::query) encode_queries_backward(ripple, d_x.view(), {}, threads);
+    if (stage == Stages::key) encode_keys_backward(ripple, d_x.view(), {}, threads);
+    return d_x.grid();
+  };
+  WatchedPool pool(3);
+  for (const Stages stage : {Stages::embedding, Stages::query, Stages::key}) {
+    EXPECT_TRUE(identical(backward(stage, pool), backward(stage, {})));
+    EXPECT_TRUE(pool.was_used());
+  }
+}
+
+// The tensor is as large as the one above. Threads would race for the one row, which shows only now and then.
+TEST(CallsBackwardOnThreads, LeaveTheSharedRowsOfATableToTheCaller) {
   const Learnable<float> learned({.d_model = 512, .max_length = 1});
   Buffer<float> d_x(Grid({2, 1, 300, 512}, 1)), d_weights(Grid({1, 1, 1, 512}, 5));
-  Eigen::ThreadPool pool(3);
+  WatchedPool pool(3);
   encode_embeddings_backward(learned, d_x.rows(), d_weights.matrix(), Positions::of(std::vector<int>(300)), pool);
   EXPECT_TRUE(identical(d_weights.grid(), Grid({1, 1, 1, 512}, 605)));
+  EXPECT_FALSE(pool.was_used());
 }
 
 /// Its weights act on the keys, where the backward pass does not see the input.

@@ -3,13 +3,25 @@
 #include <cmath>
 #include <latch>
 #include <limits>
-#include <unsupported/Eigen/CXX11/ThreadPool>
+
+#include "support/watched_pool.hpp"
 
 namespace posenc::test {
 
+testing::AssertionResult agrees(const oracle::Answer& actual, const oracle::Solution& solution) {
+  if (auto result = near(actual.out, solution.exact.out, solution.tolerance.out); !result) {
+    return result << " in the output";
+  }
+  return near(actual.log_sum_exp, solution.exact.log_sum_exp, solution.tolerance.log_sum_exp) << " in the log-sum-exp";
+}
+
+testing::AssertionResult identical(const oracle::Answer& actual, const oracle::Answer& expected) {
+  if (auto result = identical(actual.out, expected.out); !result) return result << " in the output";
+  return identical(actual.log_sum_exp, expected.log_sum_exp) << " in the log-sum-exp";
+}
+
 template <class Scalar, class Q, class Kv>
 oracle::Answer attend(const AnyEncoding<Scalar>& encoding, const oracle::Problem& problem, const Route& route) {
-  const auto [batch, heads, queries, head_dim] = problem.q.shape();
   Staged<Q, Kv> staged(problem, route);
   auto& [q, out, k, v, mask, bias, log_sum_exp, options] = staged;
 
@@ -22,8 +34,7 @@ oracle::Answer attend(const AnyEncoding<Scalar>& encoding, const oracle::Problem
   EXPECT_TRUE(identical(q.grid(), rounded_to<Q>(problem.q)));
   EXPECT_TRUE(identical(k.grid(), rounded_to<Kv>(problem.k)));
   EXPECT_TRUE(identical(v.grid(), rounded_to<Kv>(problem.v)));
-  const Grid sums = log_sum_exp.grid();
-  return {out.grid(), Grid({batch, heads, queries, 1}, {sums.cells().begin(), sums.cells().end()})};
+  return staged.answer();
 }
 
 template <class Scalar, class Q, class Kv>
@@ -42,10 +53,7 @@ testing::AssertionResult matches_oracle(const AnyEncoding<Scalar>& encoding, con
     tolerance(i...) = solution.tolerance.out(i...) + epsilon<Q> / 2 * (std::abs(solution.exact.out(i...)) + smallest);
   });
 
-  if (auto result = near(actual.out, solution.exact.out, tolerance); !result) {
-    return result << " in the output";
-  }
-  return near(actual.log_sum_exp, solution.exact.log_sum_exp, solution.tolerance.log_sum_exp) << " in the log-sum-exp";
+  return agrees(actual, {solution.exact, {tolerance, solution.tolerance.log_sum_exp}});
 }
 
 #define POSENC_INSTANTIATE(Scalar, Q, Kv)                                                                             \
@@ -64,7 +72,7 @@ POSENC_INSTANTIATE(double, Eigen::half, float);
 std::array<Grid, 2> attend_inside_a_full_pool(const AnyEncoding<float>& encoding, const oracle::Problem& problem) {
   std::array<Grid, 2> results;
   std::latch all_busy(2), all_done(2);
-  Eigen::ThreadPool pool(2);
+  WatchedPool pool(2);
   for (Grid& result : results) {
     pool.Schedule([&, out = &result] {
       all_busy.arrive_and_wait();
@@ -73,6 +81,7 @@ std::array<Grid, 2> attend_inside_a_full_pool(const AnyEncoding<float>& encoding
     });
   }
   all_done.wait();
+  EXPECT_GE(pool.jobs(), 4) << "each of the two calls must add a job of its own";
   return results;
 }
 

@@ -50,7 +50,17 @@ struct Staged {
     if (!problem.mask.empty()) options.mask = mask.view();
     if (!problem.bias.empty()) options.bias = bias.view();
   }
+
+  oracle::Answer answer() const {
+    const Grid result = out.grid(), sums = log_sum_exp.grid();
+    const Shape rows = {result.extent(0), result.extent(1), result.extent(2), 1};
+    return {result, Grid(rows, {sums.cells().begin(), sums.cells().end()})};
+  }
 };
+
+/// Of the output and the log-sum-exp: within the solution's tolerance, or bit for bit.
+testing::AssertionResult agrees(const oracle::Answer& actual, const oracle::Solution& solution);
+testing::AssertionResult identical(const oracle::Answer& actual, const oracle::Answer& expected);
 
 /// Q is the element of q and the output, and Kv that of k and v. Checks the guards, and that the
 /// inputs stay as they were. The kernels are slow to compile, so attend.cpp lists the instances.
@@ -58,6 +68,7 @@ template <class Scalar, class Q = Scalar, class Kv = Q>
 oracle::Answer attend(const AnyEncoding<Scalar>& encoding, const oracle::Problem& problem, const Route& route = {});
 
 /// The outputs of two calls at once, each from a thread of a pool of two, and each given that same pool.
+/// Checks that they gave it jobs.
 std::array<Grid, 2> attend_inside_a_full_pool(const AnyEncoding<float>& encoding, const oracle::Problem& problem);
 
 /// Compares the output and the log-sum-exp with what the oracle makes of the same rounded inputs.
