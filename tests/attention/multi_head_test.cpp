@@ -1,97 +1,13 @@
 #include <gtest/gtest.h>
 
-#include <algorithm>
-#include <cmath>
 #include <posenc/posenc.hpp>
-#include <unsupported/Eigen/CXX11/ThreadPool>
 
-#include "support/buffer.hpp"
 #include "support/expect_error.hpp"
+#include "support/layer_pair.hpp"
+#include "support/watched_pool.hpp"
 
 namespace posenc::test {
 namespace {
-
-/// The oracle's copy of one projection: y = W x + b.
-struct Affine {
-  Grid weight;
-  Grid bias;
-
-  /// Takes [batch, heads, tokens, width] with its heads side by side, and splits the result into `heads`.
-  Grid operator()(const Grid& x, Index heads) const {
-    const Index in = x.extent(3);
-    const Index out = weight.extent(2) / heads;
-    Grid y({x.extent(0), heads, x.extent(2), out});
-    for_each_index(y.shape(), [&](Index b, Index h, Index t, Index c) {
-      double& sum = y(b, h, t, c);
-      sum = bias(0, 0, 0, h * out + c);
-      for (Index i = 0; i < weight.extent(3); ++i) sum += weight(0, 0, h * out + c, i) * x(b, i / in, t, i % in);
-    });
-    return y;
-  }
-};
-
-/// Loads random weights, small enough that no output exceeds the inputs' size by much.
-template <class Projection>
-Affine load_random(const Projection& projection, Random& random) {
-  const Index rows = projection.weight.extent(0);
-  Affine affine = {noise({1, 1, rows, projection.weight.extent(1)}, random), Grid({1, 1, 1, rows})};
-  for (double& weight : affine.weight.cells()) weight /= 8;
-  load(projection.weight, affine.weight);
-  for (Index i = 0; i < projection.bias.extent(0); ++i) {
-    projection.bias(i) = static_cast<float>(random.real(-1, 1));
-    affine.bias(0, 0, 0, i) = projection.bias(i);
-  }
-  return affine;
-}
-
-/// A layer with random weights, beside the oracle's copy of them.
-template <class Scalar>
-class LayerPair {
- public:
-  explicit LayerPair(const MultiHeadOptions& options) : options_(options), layer_(options) {}
-
-  Grid self(const AnyEncoding<Scalar>& encoding, const Grid& x, const AttentionOptions& options) const {
-    Buffer<Scalar> input(x, awkward);
-    Buffer<Scalar> out(x.shape(), awkward);
-    layer_.forward(encoding, input.rows(), out.rows(), options);
-    EXPECT_TRUE(identical(input.grid(), x));
-    return out.grid();
-  }
-
-  Grid cross(const AnyEncoding<Scalar>& encoding, const Grid& x, const Grid& memory,
-             const AttentionOptions& options) const {
-    Buffer<Scalar> input(x);
-    Buffer<Scalar> source(memory, awkward);
-    Buffer<Scalar> out(x.shape());
-    layer_.forward(encoding, input.rows(), source.rows(), out.rows(), options);
-    return out.grid();
-  }
-
-  /// `p` gives the options; its q, k and v are made here.
-  testing::AssertionResult matches(const Grid& actual, const oracle::Formula& formula, const Grid& x,
-                                   const Grid& memory, oracle::Problem p) const {
-    p.q = query_(x, options_.heads);
-    p.k = key_(memory, options_.kv_heads.value_or(options_.heads));
-    p.v = value_(memory, options_.kv_heads.value_or(options_.heads));
-
-    // A projection rounds its sum by sqrt(d_model) epsilons. The last one adds up independent errors
-    // from its inputs, with weights of at most 1/4.
-    const double projected_epsilon = epsilon<Scalar> * std::sqrt(static_cast<double>(options_.d_model));
-    const oracle::Solution heads = oracle::attention(formula, p, projected_epsilon);
-    const auto errors = heads.tolerance.out.cells();
-    const double gain = std::sqrt(static_cast<double>(output_.weight.extent(3))) / 4;
-    return near(actual, output_(heads.exact.out, 1), gain * *std::max_element(errors.begin(), errors.end()));
-  }
-
- private:
-  MultiHeadOptions options_;
-  MultiHeadAttention<Scalar> layer_;
-  Random random_{5};
-  Affine query_ = load_random(layer_.query(), random_);
-  Affine key_ = load_random(layer_.key(), random_);
-  Affine value_ = load_random(layer_.value(), random_);
-  Affine output_ = load_random(layer_.output(), random_);
-};
 
 TEST(MultiHeadAttention, WeightsAreOutByIn) {
   MultiHeadAttention<float> layer({.d_model = 10, .heads = 4, .kv_heads = 2, .head_dim = 6, .biases = true});
@@ -123,24 +39,31 @@ TEST(MultiHeadAttention, WeightsFollowTheSeedAndBelongToOneLayer) {
 
 TEST(MultiHeadAttention, SelfAttentionMatchesTheOracle) {
   const Rope<float> rope({.head_dim = 6});
+  const oracle::Problem options = {.causal = true, .window = 50};
   for (const bool biases : {false, true}) {
     const LayerPair<float> pair({.d_model = 21, .heads = 4, .kv_heads = 2, .head_dim = 6, .biases = biases});
     for (const Index tokens : {1, 7, 131}) {
-      const Grid x = noise({2, 1, tokens, 21}, 1);
-      EXPECT_TRUE(pair.matches(pair.self(rope, x, {.causal = true, .window = 50}),
-                               oracle::rope({oracle::frequencies(6)}), x, x, {.causal = true, .window = 50}));
+      const Grid x = layer_input({2, 1, tokens, 21}, 1);
+      EXPECT_TRUE(agrees(pair.self(rope, x, options, {.memory = awkward}),
+                         pair.solve(oracle::rope({oracle::frequencies(6)}), x, x, options)));
     }
   }
 }
 
 TEST(MultiHeadAttention, CrossAttentionMatchesTheOracle) {
   const LayerPair<double> pair({.d_model = 20, .heads = 2, .biases = true});
+  const Grid x = layer_input({2, 1, 5, 20}, 1);
+  const Grid memory = layer_input({2, 1, 3, 20}, 2);
+  const oracle::Problem options = {.scale = 1, .mask = Grid({2, 1, 1, 3}, {1, 1, 1, 1, 1, 0})};
+  EXPECT_TRUE(agrees(pair.cross(Alibi<double>({.heads = 2}), x, memory, options),
+                     pair.solve(oracle::alibi({1. / 16, 1. / 256}), x, memory, options)));
+}
+
+// In double, inputs with all of a float's digits still project exactly.
+TEST(MultiHeadAttention, KeepsEveryDigitOfItsInput) {
+  const LayerPair<double> pair({.d_model = 20, .heads = 2, .biases = true});
   const Grid x = noise({2, 1, 5, 20}, 1);
-  const Grid memory = noise({2, 1, 3, 20}, 2);
-  const Grid visible({2, 1, 1, 3}, {1, 1, 1, 1, 1, 0});
-  Buffer<bool> mask(visible);
-  EXPECT_TRUE(pair.matches(pair.cross(Alibi<double>({.heads = 2}), x, memory, {.scale = 1, .mask = mask.view()}),
-                           oracle::alibi({1. / 16, 1. / 256}), x, memory, {.scale = 1, .mask = visible}));
+  EXPECT_TRUE(agrees(pair.self(NoPE<double>{}, x, {}), pair.solve({}, x, x, {})));
 }
 
 TEST(MultiHeadAttention, AddsNoEmbeddings) {
@@ -152,16 +75,19 @@ TEST(MultiHeadAttention, AddsNoEmbeddings) {
 TEST(MultiHeadAttention, ThreadsChangeNoBit) {
   const LayerPair<float> pair({.d_model = 72, .heads = 3, .biases = true});
   const Rope<float> rope({.head_dim = 24});
-  const Grid x = noise({2, 1, 150, 72}, 1);
-  Eigen::ThreadPool pool(3);
-  EXPECT_TRUE(identical(pair.self(rope, x, {.threads = pool}), pair.self(rope, x, {})));
+  WatchedPool pool(3);
+  // The second has too few scores to share, so its jobs are the projections'.
+  for (const Grid& x : {noise({2, 1, 150, 72}, 1), noise({150, 1, 2, 72}, 2)}) {
+    EXPECT_TRUE(identical(pair.self(rope, x, {}, {.threads = pool}), pair.self(rope, x, {})));
+    EXPECT_TRUE(pool.was_used());
+  }
 }
 
 TEST(MultiHeadAttention, NoTokensAreValid) {
   const LayerPair<float> pair({.d_model = 12, .heads = 3});
   const Grid none({2, 1, 0, 12});
-  EXPECT_TRUE(pair.self(NoPE<float>{}, none, {}).empty());
-  EXPECT_TRUE(near(pair.cross(NoPE<float>{}, noise({2, 1, 5, 12}, 1), none, {}), Grid({2, 1, 5, 12}), 0));
+  pair.self(NoPE<float>{}, none, {});  // it checks the guards
+  EXPECT_TRUE(near(pair.cross(NoPE<float>{}, noise({2, 1, 5, 12}, 1), none, {}).out, Grid({2, 1, 5, 12}), 0));
 }
 
 TEST(MultiHeadAttention, RejectsBadOptions) {
