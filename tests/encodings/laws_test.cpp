@@ -5,22 +5,23 @@
 #include <functional>
 #include <numeric>
 #include <posenc/posenc.hpp>
-#include <unsupported/Eigen/CXX11/ThreadPool>
 
-#include "support/buffer.hpp"
+#include "cache_and_layer_laws.hpp"
 #include "support/custom_encoding.hpp"
+#include "support/watched_pool.hpp"
 
 namespace posenc::test {
 namespace laws {
 
-constexpr Index heads = 4;
-constexpr Index width = 22;
 constexpr Index length = 400;
 
-struct Relative {
+struct Single {
+  static constexpr double errors = 1;  // as a multiple of what one encoding may have at one stage
+};
+struct Relative : Single {
   static constexpr bool relative = true;
 };
-struct Absolute {
+struct Absolute : Single {
   static constexpr bool relative = false;
 };
 
@@ -71,6 +72,12 @@ struct Buckets : Relative {
   static oracle::Formula formula() { return oracle::t5(weights(), 128, true); }
 };
 
+template <class Scalar>
+struct Sharpened : Absolute {
+  static auto make() { return QueryScale<Scalar>({.interval = 8, .offset = 1}); }
+  static oracle::Formula formula() { return oracle::query_scale(0.1, 8, 1); }
+};
+
 struct Custom : Absolute {
   static Ripple<float> make() { return {}; }
   static oracle::Formula formula() { return Ripple<float>::formula(); }
@@ -81,9 +88,22 @@ struct Erased : Inner {
   static AnyEncoding<float> make() { return Inner::make(); }
 };
 
-using All =
-    testing::Types<None, Sines<float>, Sines<double>, Table<double>, Rotary<float, PairLayout::half_split>,
-                   Rotary<double, PairLayout::interleaved>, Slopes<float>, Buckets<float>, Custom, Erased<Custom>>;
+template <class First, class Second>
+struct Chained {
+  static constexpr bool relative = First::relative && Second::relative;
+  static constexpr double errors = 2 * (First::errors + Second::errors);  // no link more than doubles its input
+  static auto make() { return Chain(First::make(), Second::make()); }
+  static oracle::Formula formula() { return oracle::chain(First::formula(), Second::formula()); }
+};
+
+using RotaryWithBiases = Chained<Chained<Slopes<float>, Rotary<float, PairLayout::half_split>>, Buckets<float>>;
+using Ministral = Chained<Rotary<double, PairLayout::interleaved>, Sharpened<double>>;
+// The sines are added and then stretched, so the order shows.
+using SinesThenCustom = Chained<Sines<float>, Custom>;
+
+using All = testing::Types<None, Sines<float>, Sines<double>, Table<double>, Rotary<float, PairLayout::half_split>,
+                           Rotary<double, PairLayout::interleaved>, Slopes<float>, Buckets<float>, Sharpened<float>,
+                           Custom, Erased<Custom>, RotaryWithBiases, SinesThenCustom, Ministral>;
 
 template <class Description>
 class EncodingLaws : public testing::Test {
@@ -93,7 +113,7 @@ class EncodingLaws : public testing::Test {
   static_assert(PositionalEncoding<Encoding>);
 
   /// One stage: two terms of at most 2, each with the error of a sine, a product and an angle in double.
-  static double stage_tolerance() { return 4 * (3 * epsilon<Scalar> + length * epsilon<double>); }
+  static double stage_tolerance() { return Description::errors * 4 * (3 * epsilon<Scalar> + length * epsilon<double>); }
 
   /// Calls attention with the encoding's own type, which `attend` would erase.
   Grid causal_attention(const Grid& q, const Grid& k, const Grid& v, AttentionOptions options = {}) const {
@@ -110,6 +130,8 @@ class EncodingLaws : public testing::Test {
     problem.causal = true;
     return oracle::attention(formula, problem, epsilon<Scalar>);
   }
+
+  Erasure<Scalar> erased() const { return {encoding, formula, Description::relative}; }
 
   const Encoding encoding = Description::make();
   const oracle::Formula formula = Description::formula();
@@ -144,30 +166,37 @@ TYPED_TEST(EncodingLaws, EachStageFollowsItsFormulaOrDoesNothing) {
     // No bias here exceeds a quarter of the distance.
     EXPECT_TRUE(near(with_bias(this->encoding, scores, positions, Positions::from(2)),
                      oracle::biased(f.bias, scores, places, {.first = 2}),
-                     f.bias ? length / 4.0 * epsilon<typename TestFixture::Scalar> : 0));
+                     f.bias ? TypeParam::errors * length / 4.0 * epsilon<typename TestFixture::Scalar> : 0));
   }
 }
 
 TYPED_TEST(EncodingLaws, SplittingTokensOverCallsThreadsOrIdsChangesNoBit) {
   constexpr Index first = 37;
   constexpr Index tokens = 350;
-  Eigen::ThreadPool pool(3);
+  WatchedPool pool(3);
   Grid ids({1, 1, 1, tokens});
   std::iota(ids.cells().begin(), ids.cells().end(), double{first});
 
   using Stage = std::function<Grid(const Grid&, const Positions&, Threads)>;
-  const auto check = [&](const Grid& x, const Stage& stage) {
+  const auto check = [&](const oracle::Transform& acts, Shape shape, const Stage& stage) {
+    if (!acts) return;
+    const Grid x = noise(shape, 1);
     const Grid whole = stage(x, Positions::from(first), {});
     EXPECT_TRUE(identical(stage(x, Positions::from(first), pool), whole));
+    EXPECT_TRUE(pool.was_used());
     EXPECT_TRUE(identical(stage(x, positions_of({.ids = ids}), pool), whole));
+    EXPECT_TRUE(pool.was_used());
     for (Index start = 0, count = 1; start + count <= tokens; start += count, count *= 3) {
       EXPECT_TRUE(
           identical(stage(x.slice(2, start, count), Positions::from(first + start), {}), whole.slice(2, start, count)));
     }
   };
-  check(noise({3, 1, tokens, width}, 1),
+  // Twenty rows of tokens are the work of two threads.
+  check(this->formula.embedding, {20, 1, tokens, width},
         [&](const auto&... arguments) { return embedded(this->encoding, arguments...); });
-  check(noise({2, heads, tokens, width}, 2),
+  check(this->formula.query, {5, heads, tokens, width},
+        [&](const auto&... arguments) { return encoded_queries(this->encoding, arguments...); });
+  check(this->formula.key, {5, heads, tokens, width},
         [&](const auto&... arguments) { return encoded_keys(this->encoding, arguments...); });
 }
 
@@ -226,6 +255,20 @@ TYPED_TEST(EncodingLaws, LeftPaddingOrPackingMovesNoPosition) {
     const oracle::Solution solo = this->causal_solution({.q = part(q), .k = solo_x, .v = solo_x});
     EXPECT_TRUE(near(part(together), solo.exact.out, solo.tolerance.out));
   }
+}
+
+TYPED_TEST(EncodingLaws, HoldUnderEveryOptionOfAttention) { expect_laws_with_options(this->erased()); }
+
+TYPED_TEST(EncodingLaws, HoldThroughACache) {
+  expect_cache_decodes_as_prefill(this->erased());
+  expect_cache_ignores_splitting(this->erased());
+  expect_cache_evicts_only_if_relative(this->erased());
+}
+
+TYPED_TEST(EncodingLaws, HoldThroughALayer) {
+  expect_layer_decodes_as_prefill(this->erased());
+  expect_layer_shifts_only_if_absolute(this->erased());
+  expect_layer_packs_sequences(this->erased());
 }
 
 TYPED_TEST(EncodingLaws, NoTokensAreValidWithNullData) {
