@@ -54,6 +54,18 @@ TEST(Chain, HasTheStagesAndLimitsOfBoth) {
   POSENC_EXPECT_ERROR(Chain(rope, Rope<float>({.head_dim = 6})), "Chain", "head_dim", "4 and 6");
 }
 
+// A Chain says that it is relative whenever both links are, so a cache evicts under this one and answers wrongly.
+TEST(Chain, DISABLED_IsRelativeOnlyIfItsRotationsCommute) {
+  const Chain chain(Rope<float>({.head_dim = 4}), Rope<float>({.head_dim = 4, .layout = PairLayout::interleaved}));
+  const oracle::Formula formula =
+      oracle::chain(oracle::rope({oracle::frequencies(4)}), oracle::rope({oracle::frequencies(4), true}));
+  oracle::Problem p = oracle::problem({1, 1, 1, 4}, 1, 2);
+  const oracle::Solution unshifted = oracle::attention(formula, p, epsilon<float>);
+  p.key_positions = {.first = 1};
+  ASSERT_FALSE(agrees(oracle::attention(formula, p, 0).exact, unshifted));
+  EXPECT_FALSE(chain.limits().relative);
+}
+
 TEST(Chain, ShowsTheWeightsOfTheOneThatHasThem) {
   const Learnable<float> table({.d_model = 4, .max_length = 3});
   AnyEncoding<float> chain = Chain(Rope<float>({.head_dim = 4}), table);
