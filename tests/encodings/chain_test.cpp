@@ -54,8 +54,7 @@ TEST(Chain, HasTheStagesAndLimitsOfBoth) {
   POSENC_EXPECT_ERROR(Chain(rope, Rope<float>({.head_dim = 6})), "Chain", "head_dim", "4 and 6");
 }
 
-// A Chain says that it is relative whenever both links are, so a cache evicts under this one and answers wrongly.
-TEST(Chain, DISABLED_IsRelativeOnlyIfItsRotationsCommute) {
+TEST(Chain, IsRelativeOnlyIfItsRotationsCommute) {
   const Chain chain(Rope<float>({.head_dim = 4}), Rope<float>({.head_dim = 4, .layout = PairLayout::interleaved}));
   const oracle::Formula formula =
       oracle::chain(oracle::rope({oracle::frequencies(4)}), oracle::rope({oracle::frequencies(4), true}));
@@ -64,6 +63,10 @@ TEST(Chain, DISABLED_IsRelativeOnlyIfItsRotationsCommute) {
   p.key_positions = {.first = 1};
   ASSERT_FALSE(agrees(oracle::attention(formula, p, 0).exact, unshifted));
   EXPECT_FALSE(chain.limits().relative);
+  EXPECT_FALSE(Chain(Chain(NoPE(), chain.first()), Chain(chain.second(), NoPE())).limits().relative);
+
+  const Rope<float> front({.head_dim = 4, .rotary_dim = 2}), back({.head_dim = 4, .rotary_dim = 2, .rotary_offset = 2});
+  EXPECT_TRUE(Chain(Chain(front, back), chain.second()).limits().relative);
 }
 
 TEST(Chain, ShowsTheWeightsOfTheOneThatHasThem) {

@@ -4,12 +4,14 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <string_view>
 #include <utility>
 
 #include "../core/error.hpp"
 #include "../core/hooks.hpp"
 #include "any_encoding.hpp"
+#include "rope.hpp"
 
 namespace posenc {
 namespace detail {
@@ -34,6 +36,15 @@ inline Limits common_limits(const Limits& a, const Limits& b) {
           .extensible = longer != 0 && !is_table(a) && !is_table(b)};
 }
 
+/// The channel with which a Rope turns this one, if any.
+template <class Scalar>
+std::optional<Index> partner_of(const Rope<Scalar>& rope, Index channel) {
+  const Index pairs = std::ssize(rope.frequencies()), first = rope.options().rotary_offset, i = channel - first;
+  const bool interleaved = rope.options().layout == PairLayout::interleaved;
+  if (i < 0 || i >= 2 * pairs || rope.frequencies()[to_size(interleaved ? i / 2 : i % pairs)] == 0) return {};
+  return first + (interleaved ? i ^ 1 : (i + pairs) % (2 * pairs));
+}
+
 }  // namespace detail
 
 template <detail::Arithmetic ScalarType = float>
@@ -47,7 +58,9 @@ class Chain : detail::MakesOwnHooks {
   Chain(AnyEncoding<Scalar> first, AnyEncoding<Scalar> second)
       : first_(std::move(first)),
         second_(std::move(second)),
-        limits_(detail::common_limits(first_.limits(), second_.limits())) {}
+        limits_(detail::common_limits(first_.limits(), second_.limits())) {
+    limits_.relative = limits_.relative && commute(first_, second_);
+  }
 
   Chain(const Chain&) = default;
   Chain(Chain&&) noexcept = default;
@@ -106,6 +119,18 @@ class Chain : detail::MakesOwnHooks {
 
  private:
   friend struct detail::MakesOwnHooks;
+
+  /// Two Ropes that turn one channel with different partners do not, and their scores then depend on absolute position.
+  static bool commute(const AnyEncoding<Scalar>& a, const AnyEncoding<Scalar>& b) {
+    if (const auto* links = a.template get_if<Chain>()) return commute(links->first_, b) && commute(links->second_, b);
+    if (b.template get_if<Chain>() != nullptr) return commute(b, a);
+    const auto *one = a.template get_if<Rope<Scalar>>(), *other = b.template get_if<Rope<Scalar>>();
+    for (Index channel = 0; one != nullptr && other != nullptr && channel < one->options().head_dim; ++channel) {
+      const auto partner = detail::partner_of(*one, channel), other_partner = detail::partner_of(*other, channel);
+      if (partner && other_partner && partner != other_partner) return false;
+    }
+    return true;
+  }
 
   static bool owns(const AnyEncoding<Scalar>& link, const View<Scalar, 2>& d_weights) {
     return detail::is_given(d_weights) && detail::is_given(link.weights());
