@@ -6,6 +6,7 @@
 #   POSENC_RANKS                the number of local MPI ranks, for a program that uses MPI; 2 by default
 #   CXX, CXXFLAGS               the compiler and extra flags, read when the build folder is first made
 #   CC, CFLAGS                  likewise for the C files of an example
+#   CMAKE_PREFIX_PATH, Eigen3_DIR, PKG_CONFIG_PATH   where the user's own libraries are
 
 source_dir=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_dir=${POSENC_BUILD_DIR:-$source_dir/build}
@@ -13,13 +14,21 @@ jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
 
 # shellcheck source=.setup/packages.sh
 source "$source_dir/.setup/packages.sh"
-# shellcheck source=.setup/python.sh
-source "$source_dir/.setup/python.sh"
+# shellcheck source=.setup/environments.sh
+source "$source_dir/.setup/environments.sh"
+# shellcheck source=.setup/search_paths.sh
+source "$source_dir/.setup/search_paths.sh"
 
-# run_cmake [CMAKE_ARG...]: configures, and shows CMake's output only if that fails.
+# run_cmake [CMAKE_ARG...]: configures, and shows CMake's output only if that fails. Installs Eigen if CMake finds none.
 run_cmake() {
-  local output
-  output=$(cmake -S "$source_dir" -B "$build_dir" "$@" 2>&1) || fail "CMake failed:"$'\n'"$output"
+  local output command=(cmake -S "$source_dir" -B "$build_dir" "$@")
+  output=$("${command[@]}" 2>&1) && return
+  if [[ $output == *'posenc needs Eigen'* ]]; then
+    say "found no Eigen 3.4 or later; to use your own, set CMAKE_PREFIX_PATH, Eigen3_DIR or PKG_CONFIG_PATH"
+    install_packages libeigen3-dev
+    output=$("${command[@]}" 2>&1) && return
+  fi
+  fail "CMake failed:"$'\n'"$output"
 }
 
 # missing_packages PART: the Debian packages that CMake did not find for PART.
@@ -31,8 +40,7 @@ missing_packages() {
 # configure PART [CMAKE_ARG...]
 # Configures the build folder and installs what PART lacks: tests, examples, examples/NAME and so on, or . for all.
 configure() {
-  local part=$1 needs=(cmake:cmake libeigen3-dev) packages
-  shift
+  local needs=(cmake:cmake)
   [[ -n ${CXX:-} ]] || needs+=(c++:g++)
   if has_command ninja; then
     export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
@@ -43,7 +51,12 @@ configure() {
     export CMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER-ccache}
   fi
   require "${needs[@]}"
+  locked "$build_dir/build.lock" configure_part "$@"
+}
 
+configure_part() {
+  local part=$1 packages
+  shift
   run_cmake "$@"
   read -ra packages <<< "$(missing_packages "$part")"
   ((${#packages[@]} > 0)) || return 0
@@ -53,7 +66,7 @@ configure() {
 }
 
 # build TARGET
-build() { cmake --build "$build_dir" --parallel "$jobs" --target "$1" >&2; }
+build() { locked "$build_dir/build.lock" cmake --build "$build_dir" --parallel "$jobs" --target "$1" >&2; }
 
 # program_names KIND: the programs in examples/ or benchmarks/, one a line.
 program_names() {
