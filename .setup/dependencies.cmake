@@ -15,6 +15,7 @@ posenc_declare_library(benchmark benchmark benchmark::benchmark libbenchmark-dev
 posenc_declare_library(CLI CLI11 CLI11::CLI11 libcli11-dev)
 posenc_declare_library(gmock GTest GTest::gmock libgmock-dev)
 posenc_declare_library(gtest GTest GTest::gtest_main libgtest-dev)
+include(${CMAKE_CURRENT_LIST_DIR}/googletest.cmake)
 set(MPI_CXX_SKIP_MPICXX ON)
 posenc_declare_library(mpi.h MPI MPI::MPI_CXX libopenmpi-dev)
 posenc_declare_library(nlohmann nlohmann_json nlohmann_json::nlohmann_json nlohmann-json3-dev)

@@ -1,5 +1,6 @@
 # What the tests, examples and benchmarks have in common. None of it reaches a user of posenc::posenc.
 include(CheckCXXCompilerFlag)
+include(${CMAKE_CURRENT_LIST_DIR}/compiler.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/dependencies.cmake)
 find_package(Threads REQUIRED)
 
@@ -19,6 +20,11 @@ target_include_directories(posenc_program INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(posenc_program INTERFACE POSENC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   target_compile_options(posenc_program INTERFACE -Wall -Wextra -Wpedantic -Wshadow -Wconversion)
+  # The AVX-512 intrinsics of g++ 12.1 and 12.2 say `x = x` for a value that does not matter. A pragma cannot excuse
+  # them, as a precompiled header forgets it.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.[12]\\.")
+    target_compile_options(posenc_program INTERFACE -Wno-init-self)
+  endif()
   check_cxx_compiler_flag(-march=native POSENC_HAS_MARCH_NATIVE)
   if(POSENC_ARCH AND (POSENC_HAS_MARCH_NATIVE OR NOT POSENC_ARCH STREQUAL "native"))
     target_compile_options(posenc_program INTERFACE -march=${POSENC_ARCH})
