@@ -1,3 +1,16 @@
+set(compile ${posenc_compiler} "-I$<JOIN:$<TARGET_PROPERTY:posenc,INTERFACE_INCLUDE_DIRECTORIES>,$<SEMICOLON>-I>")
+
+add_test(NAME compile_failure.old_standard COMMAND_EXPAND_LISTS
+         COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/old_standard.sh ${compile})
+
+# Reading the library is most of each compile below, so it is done once.
+set(precompiled ${CMAKE_CURRENT_BINARY_DIR}/library.hpp)
+file(CONFIGURE OUTPUT ${precompiled} CONTENT "#include <posenc/posenc.hpp>\n")
+add_test(NAME compile_failure.precompile COMMAND_EXPAND_LISTS
+         COMMAND ${compile} -std=c++20 -x c++-header -c ${precompiled} -o ${precompiled}.gch)
+set_tests_properties(compile_failure.precompile PROPERTIES FIXTURES_SETUP precompiled_library)
+set_tests_properties(compile_failure.old_standard compile_failure.precompile PROPERTIES LABELS compile_failure)
+
 # Each file makes one mistake when POSENC_MISTAKE is defined, and must then be refused with the given diagnostic.
 # Without the macro it must compile, which shows that the mistake is the only fault in it.
 function(posenc_add_compile_failure name diagnostic)
@@ -8,9 +21,8 @@ function(posenc_add_compile_failure name diagnostic)
   # The compiler is called directly, as two builds cannot run in one build folder at once.
   add_test(NAME compile_failure.${name} COMMAND_EXPAND_LISTS
            COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/check.sh ${diagnostic}
-                   ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp
-                   "-I$<JOIN:$<TARGET_PROPERTY:posenc,INTERFACE_INCLUDE_DIRECTORIES>,;-I>")
-  set_tests_properties(compile_failure.${name} PROPERTIES LABELS compile_failure)
+                   ${compile} -std=c++20 -fsyntax-only -include ${precompiled} ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp)
+  set_tests_properties(compile_failure.${name} PROPERTIES LABELS compile_failure FIXTURES_REQUIRED precompiled_library)
 endfunction()
 
 posenc_add_compile_failure(column_major_tensor "Eigen::RowMajor")
