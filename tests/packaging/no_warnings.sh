@@ -4,6 +4,7 @@
 set -euo pipefail
 here=$(dirname "${BASH_SOURCE[0]}")
 read -ra dependencies <<< "$(pkg-config --cflags-only-I eigen3 nlohmann_json)"
+[[ $* == *-fsyntax-only* ]] || set -- "$@" -c -o /dev/null
 
-"$@" -std=c++20 -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror \
-  -I "$here/../../include" "${dependencies[@]/#-I/-isystem}" -c "$here/everything.cpp" -o /dev/null
+"$1" -std=c++20 "${@:2}" -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror \
+  -I "$here/../../include" "${dependencies[@]/#-I/-isystem}" "$here/everything.cpp"

@@ -12,8 +12,23 @@
 #endif
 #endif
 
-#if defined(POSENC_CLAIMS_CLANG) != defined(__clang__)
+#if (defined(POSENC_CLAIMS_CLANG) || defined(POSENC_CLAIMS_CLANG14) || defined(POSENC_CLAIMS_CLANG20)) != \
+    defined(__clang__)
 #error "The compiler is not the one claimed."
+#endif
+
+#if (defined(POSENC_CLAIMS_GCC12) && __GNUC__ != 12) || (defined(POSENC_CLAIMS_GCC14) && __GNUC__ != 14) || \
+    (defined(POSENC_CLAIMS_CLANG14) && __clang_major__ != 14) ||                                            \
+    (defined(POSENC_CLAIMS_CLANG20) && __clang_major__ != 20)
+#error "The compiler's version is not the one claimed."
+#endif
+
+#if defined(POSENC_CLAIMS_CLANG20) != defined(_LIBCPP_VERSION)
+#error "The standard library is not the one claimed."
+#endif
+
+#if defined(POSENC_CLAIMS_CXX23) != (__cplusplus > 202002L)
+#error "The standard is not the one claimed."
 #endif
 
 // Eigen 3.4 has a world version of 3 and a major version of 4.

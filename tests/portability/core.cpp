@@ -12,6 +12,9 @@
 #include "attention/backward_pass.hpp"
 #include "support/expect_error.hpp"
 
+/// The main of README.md, which `run` extracts.
+void readme_program();
+
 namespace posenc::test {
 namespace {
 
@@ -21,6 +24,8 @@ constexpr Regime packed{"Packed", 65, 100, 60, 200, 140, 12};
 
 /// An odd count of pairs, so that every width of packet leaves a tail.
 constexpr Index odd_width = 38;
+
+TEST(Portable, TheReadmesProgramRuns) { readme_program(); }
 
 template <class Scalar>
 void expect_the_four_calls() {

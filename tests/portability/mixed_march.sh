@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
-# mixed_march.sh FOLDER: builds mixed_march.cpp there for baseline x86-64 and for AVX2, and links the two in every way.
+# mixed_march.sh FOLDER EIGEN: builds mixed_march.cpp there for baseline x86-64 and AVX2, and links them in every way.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 cd "$1"
+eigen=$2
 export LC_ALL=C
 ulimit -c 0
 
 # compile SIDE ARCH LEVEL
 compile() {
-  g++ -std=c++20 "-march=$2" "-$3" "-DPOSENC_SIDE_${1^^}" -I "$here/../../include" -isystem /usr/include/eigen3 \
+  g++ -std=c++20 "-march=$2" "-$3" "-DPOSENC_SIDE_${1^^}" -I "$here/../../include" -isystem "$eigen" \
     -c "$here/mixed_march.cpp" -o "$1_$3.o"
 }
 
