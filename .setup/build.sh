@@ -93,7 +93,9 @@ run_program() {
   local folder=$source_dir/$kind/$name program=$build_dir/$kind/$name
   if grep -qs '^#include <mpi.h>' "$folder.cpp"; then
     require mpirun:openmpi-bin
-    exec mpirun --allow-run-as-root --oversubscribe -n "${POSENC_RANKS:-2}" "$program" "$@"
+    # mpirun hides a failed write, and cat reports it.
+    mpirun --allow-run-as-root --oversubscribe -n "${POSENC_RANKS:-2}" "$program" "$@" | cat
+    exit
   fi
   [[ -f $folder/main.py ]] || exec "$program" "$@"
   use_python "$name" "$folder/requirements.txt"

@@ -2,7 +2,7 @@ foreach(way find_package find_package_without_json fetch_content add_subdirector
             copied_headers)
   add_test(NAME packaging.${way} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/consume.sh ${way})
   set_tests_properties(packaging.${way} PROPERTIES LABELS packaging ENVIRONMENT
-    "CXX=${CMAKE_CXX_COMPILER};EIGEN_INCLUDE=$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>")
+    "CXX=${posenc_compiler};EIGEN_INCLUDE=$<TARGET_PROPERTY:Eigen3::Eigen,INTERFACE_INCLUDE_DIRECTORIES>")
   if(Eigen3_DIR)
     set_property(TEST packaging.${way} APPEND PROPERTY ENVIRONMENT "Eigen3_DIR=${Eigen3_DIR}")
   endif()
