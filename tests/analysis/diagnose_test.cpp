@@ -9,45 +9,13 @@
 #include <string>
 #include <vector>
 
-#include "analysis/planted_kernel.hpp"
+#include "analysis/diagnosed_models.hpp"
 #include "support/expect_error.hpp"
 
 namespace posenc::test {
 namespace diagnose {
 
-using Words = std::vector<std::string>;
 using AnyKernel = std::function<void(float*, Index)>;
-
-/// The explanation must hold these names of faults and none of the others, and each of `values`.
-void expect_faults(const Diagnosis& diagnosis, const Words& faults, const Words& values = {}) {
-  SCOPED_TRACE(diagnosis.explanation);
-  EXPECT_EQ(diagnosis.matches, faults.empty());
-  const auto holds = [&](const std::string& text) { return diagnosis.explanation.find(text) != std::string::npos; };
-  for (const char* name : {"layout", "rotary_dim", "theta", "scaling", "attention factor", "direction", "offset",
-                           "precision", "phase", "range", "no rotation", "state", "memory"}) {
-    EXPECT_EQ(holds(name), std::count(faults.begin(), faults.end(), name) > 0) << name;
-  }
-  for (const std::string& value : values) EXPECT_TRUE(holds(value)) << value;
-}
-
-struct Model {
-  RopeOptions rope;
-  Planted kernel;
-
-  Diagnosis with(const Planted& planted, const DiagnosisOptions& options = {}) const {
-    return diagnose_rope(Rope<float>(rope), PlantedKernel(planted), options);
-  }
-};
-
-const Model plain{{.head_dim = 64}, {}};
-const Model partial{{.head_dim = 64, .rotary_dim = 32}, {.width = 32}};
-const Model interleaved{{.head_dim = 64, .layout = PairLayout::interleaved}, {.interleaved = true}};
-const Model yarn{{.head_dim = 64, .theta = 1e6, .scaling = Yarn{.factor = 4, .original_length = 8192}},
-                 {.theta = 1e6, .stretch = Stretch::yarn, .factor = 4, .gain = 1.1386294}};
-const Model llama3{{.head_dim = 64, .theta = 5e5, .scaling = Llama3{.factor = 8, .original_length = 8192}},
-                   {.theta = 5e5, .stretch = Stretch::llama3, .factor = 8}};
-const Model linear{{.head_dim = 64, .scaling = PositionInterpolation{4}}, {.stretch = Stretch::linear, .factor = 4}};
-const Model ntk{{.head_dim = 64, .scaling = Ntk{4}}, {.stretch = Stretch::ntk, .factor = 4}};
 
 struct Fault {
   std::string name;
@@ -292,74 +260,6 @@ TEST(Diagnose, TellsTheEndOfATableFromDrift) {
     PlantedKernel({.shift = -0.05 * static_cast<double>(at - 1000)})(x, at);
   };
   expect_faults(diagnose_rope(rope, slows_gently), {"range"}, {"from position 1001,"});
-}
-
-using Change = std::function<float(float)>;
-
-Change clip_at(float limit) {
-  return [limit](float x) { return std::clamp(x, -limit, limit); };
-}
-
-Change stored_as(Format format) {
-  return [format](float x) { return static_cast<float>(round_to(format, x)); };
-}
-
-const Change unchanged = [](float x) { return x; };
-
-/// The diagnosis of a kernel that changes each value on its way in and on its way out.
-Diagnosis between_changes(const Model& model, const Change& in, const Change& out, double tolerance = 1e-3) {
-  const auto kernel = [&, right = PlantedKernel(model.kernel)](float* head, Index position) {
-    std::transform(head, head + 64, head, in);
-    right(head, position);
-    std::transform(head, head + 64, head, out);
-  };
-  return diagnose_rope(Rope<float>(model.rope), kernel, {.max_length = 1024, .tolerance = tolerance});
-}
-
-TEST(Diagnose, FindsClippingAtAnyLevel) {
-  for (const Model* model : {&plain, &yarn, &partial}) {
-    for (const int limit : {3, 5, 8, 127, 448, 10'000, 32'767}) {
-      SCOPED_TRACE(limit);
-      const Change clip = clip_at(static_cast<float>(limit));
-      expect_faults(between_changes(*model, unchanged, clip), {"range"}, {std::to_string(limit) + ", expected"});
-      expect_faults(between_changes(*model, clip, unchanged), {"range"});
-    }
-  }
-}
-
-TEST(Diagnose, FindsOtherWaysToSaturate) {
-  const auto fixed_point = [](float x) { return std::round(x * 4096); };
-  for (const Change& change : std::vector<Change>{
-           [](float x) { return std::min(x, 100.0F); },
-           [](float x) { return std::max(x, -100.0F); },
-           [](float x) { return 1000 * std::tanh(x / 1000); },
-           [](float x) { return std::abs(x) > 240 ? std::numeric_limits<float>::infinity() : x; },
-           [&](float x) { return std::clamp(fixed_point(x), -32768.0F, 32767.0F) / 4096; },
-           [&](float x) { return std::remainder(fixed_point(x), 65536.0F) / 4096; },
-       }) {
-    expect_faults(between_changes(plain, unchanged, change), {"range"});
-  }
-  const auto one_channel = [right = PlantedKernel({})](float* head, Index position) {
-    right(head, position);
-    head[37] = clip_at(50)(head[37]);
-  };
-  expect_faults(diagnose_rope(Rope<float>(plain.rope), one_channel), {"range"}, {"channel 37"});
-}
-
-TEST(Diagnose, ClippingHidesNoOtherFault) {
-  const Model wrong{plain.rope, {.interleaved = true, .theta = 70000}};
-  expect_faults(between_changes(wrong, unchanged, clip_at(4)), {"range", "layout", "theta"}, {"has 70000,"});
-}
-
-TEST(Diagnose, TheLimitsOfSixteenBitFloatsAreNoFault) {
-  const Model stretched{{.head_dim = 64, .scaling = Yarn{.factor = 4, .original_length = 8192, .attention_factor = 3}},
-                        {.stretch = Stretch::yarn, .factor = 4, .gain = 3}};
-  const Change half = stored_as(Format::half), bfloat = stored_as(Format::bfloat);
-  for (const Model* model : {&plain, &yarn, &partial, &stretched}) {
-    expect_faults(between_changes(*model, half, half, 2e-3), {});
-    expect_faults(between_changes(*model, half, clip_at(65504), 2e-3), {});
-    expect_faults(between_changes(*model, bfloat, bfloat, 2e-2), {});
-  }
 }
 
 TEST(Diagnose, ExplainsKernelsThatAreNoRotation) {

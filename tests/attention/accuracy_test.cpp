@@ -65,6 +65,20 @@ TEST(Accuracy, TheErrorDoesNotGrowWithTheNumberOfKeys) {
   EXPECT_LE(error(65, 1 << 16), (512 + 9) * float_rounding);
 }
 
+/// Each tile raises the maximum by less than a float's rounding of 1. Scores rise evenly, and v turns from -1 to 1.
+TEST(Accuracy, ASlowRiseOfTheScoresIsNotLost) {
+  const Index keys = 1 << 18, heads = 16;  // with so many heads, the keys are not cut into parts
+  const double rise = 1e-4;
+  Dense q({1, heads, 1, 1}, 1.0F), k({1, 1, keys, 1}), v(k.shape, 1.0F), out(q.shape);
+  for (Index key = 0; key < keys; ++key) k(0, 0, key, 0) = static_cast<float>(rise * static_cast<double>(key) / keys);
+  std::fill_n(v.cells.begin(), keys / 2, -1.0F);
+  const auto for_all_heads = [&](Dense<float>& x) {
+    return View<float, 4>(x.cells.data(), {1, heads, keys, 1}, {0, 0, 1, 1});
+  };
+  attention(NoPE(), q.view(), for_all_heads(k), for_all_heads(v), out.view());
+  EXPECT_NEAR(out.cells[0], std::tanh(rise / 4), (64 + 9) * float_rounding);
+}
+
 TEST(Accuracy, HugeValuesDoNotOverflowOnTheirWayToTheMean) {
   for (const float value : {1e35F, -3e38F}) {
     for (const Index queries : {1, 65}) {
@@ -75,13 +89,14 @@ TEST(Accuracy, HugeValuesDoNotOverflowOnTheirWayToTheMean) {
   }
 }
 
-/// A user's own ALiBi, whose bias is a double.
+/// A user's own ALiBi, whose bias is a double and, unlike Alibi's, rises for later keys.
 struct DoubleSlope {
   using Scalar = float;
   static constexpr Stages stages = Stages::score;
+  double slope = 0.3;
 
   Limits limits() const { return {}; }
-  double bias(Index /*head*/, double distance) const { return -0.3 * std::abs(distance); }
+  double bias(Index /*head*/, double distance) const { return slope * distance; }
   void bias_backward(Index /*head*/, double /*distance*/, float /*d_score*/, View<float, 2> /*d_weights*/) const {}
 };
 
@@ -114,6 +129,30 @@ TEST(Accuracy, ABiasKeepsItsDifferencesWhenAllKeysAreFarAway) {
       EXPECT_NEAR(d_v.cells[1] / terms, expected, tolerance + terms * float_rounding);
     }
   }
+}
+
+/// As above, with the third key behind an additive mask, and with the query far before the keys too.
+TEST(Accuracy, ABiasOfEitherSignKeepsItsDifferencesBesideAnAdditiveMask) {
+  Dense q({1, 1, 1, 1}), k({1, 1, 3, 1}), v(k.shape), out(q.shape), mask({1, 1, 1, 3});
+  v.cells[1] = 1, mask.cells[2] = -1e9F;
+  for (const int position : {100'000'000, -100'000'000}) {
+    attention(DoubleSlope(), q.view(), k.view(), v.view(), out.view(),
+              {.query_positions = Positions::from(position),
+               .key_positions = Positions::of({0, 1, position}),
+               .bias = mask.view()});
+    EXPECT_NEAR(out.cells[0], 1 / (1 + std::exp(-0.3)), 8 * float_rounding) << position;
+  }
+}
+
+/// Such a log_sum_exp cannot give the weights back, but they must stay at most 1.
+TEST(Accuracy, ABiasTooLargeToShiftLeavesTheGradientsBounded) {
+  Dense q({1, 1, 1, 1}, 10.0F), k(q.shape, 5.0F), out(q.shape), d_out(q.shape, 1.0F), d_v(q.shape);
+  Dense<double> log_sum_exp(q.shape);
+  const AttentionOptions options{.query_offset = 1, .log_sum_exp = log_sum_exp.rows()};
+  const DoubleSlope steep{.slope = 1e30};
+  attention(steep, q.view(), k.view(), k.view(), out.view(), options);
+  attention_backward(steep, q.view(), k.view(), k.view(), out.view(), d_out.view(), {.v = d_v.view()}, options);
+  EXPECT_EQ(d_v.cells[0], 1);
 }
 
 constexpr Index many_terms = 1'000'000;

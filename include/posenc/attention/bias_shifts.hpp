@@ -1,12 +1,13 @@
 // BiasShifts: what each query subtracts from the encoding's bias before that is rounded.
 //
 // A softmax sees only differences. Where all of a query's keys are far away, as in a distant shard, ALiBi's biases are
-// so large that a float loses their differences, and q . k too. Such a query's shift is its largest visible bias.
+// so large that a float loses their differences, and q . k too. Such a query's shift is the bias of its best key.
 // Shifts depend on the arguments alone, so every pass finds the same ones and rounds its scores alike.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <optional>
 
@@ -37,8 +38,9 @@ class BiasShifts {
         if (reach.empty()) continue;
         const Index nearest = std::clamp(p_.query_offset + query, reach.first, reach.last - 1);
         const double distance = keys.position(nearest) - queries.position(query);
-        if (distance == modest_distance && p_.shows(batch, head, query, nearest)) continue;
-        if (largest_visible(batch, head, query, {nearest, nearest + 1}) >= -modest) {
+        if (distance == modest_distance && is_modest(options_add(batch, head, query, nearest))) continue;
+        if (const Key own = best_of(batch, head, query, {nearest, nearest + 1});
+            is_modest(own.bias) && is_modest(own.rank)) {
           modest_distance = distance;
         } else {
           shift = search(batch, head, query, reach);
@@ -64,32 +66,52 @@ class BiasShifts {
 
  private:
   static constexpr Index piece_keys = 128;
-  static constexpr double modest = 16;  // a float holds a bias up to this within 5e-7, so it needs no shift
   static constexpr double nothing = std::numeric_limits<Scalar>::lowest();
   using Piece = std::array<double, piece_keys>;
+
+  /// A key's bias from the encoding, and that plus the options' own. A key that they hide has no rank.
+  struct Key {
+    double bias = 0, rank = nothing;
+  };
+
+  /// Whether a bias needs no shift. A float holds -16 within 5e-7. Trained tables reach further up, and a shift is
+  /// slow.
+  static bool is_modest(double bias) { return -16 <= bias && bias <= 256; }
 
   double* place(Index batch, Index head, Index query) const {
     return shifts_ + (batch * p_.heads + head) * p_.queries + query;
   }
 
-  double search(Index batch, Index head, Index query, Span reach) const {
-    double most = nothing;
-    for (Index index = divide_up(reach.size(), piece_keys) - 1; index >= 0 && most < -modest; --index) {
-      most = max_of(most, largest_visible(batch, head, query, reach.piece(index, piece_keys)));
-    }
-    return is_finite(most) && most > nothing && most < -modest ? most : 0;
+  double options_add(Index batch, Index head, Index query, Index key) const {
+    if (!p_.shows(batch, head, query, key)) return nothing;
+    return is_given(p_.bias) ? p_.bias(batch, head, query, p_.bias.extent(3) == 1 ? 0 : key) : 0;
   }
 
-  double largest_visible(Index batch, Index head, Index query, Span keys) const {
-    const auto shown = [&](Index key) { return p_.shows(batch, head, query, key); };
-    while (!keys.empty() && !shown(keys.last - 1)) --keys.last;
-    if (keys.empty()) return nothing;
+  double search(Index batch, Index head, Index query, Span reach) const {
+    Key best;
+    for (Index index = divide_up(reach.size(), piece_keys) - 1; index >= 0 && !is_modest(best.rank); --index) {
+      const Key key = best_of(batch, head, query, reach.piece(index, piece_keys));
+      if (key.rank > best.rank) best = key;
+    }
+    constexpr double too_large = 0x1p53;  // a log_sum_exp that held such a shift would hold nothing else
+    return is_finite(best.bias) && !is_modest(best.bias) && std::abs(best.bias) < too_large ? best.bias : 0;
+  }
+
+  Key best_of(Index batch, Index head, Index query, Span keys) const {
+    while (!keys.empty() && !p_.shows(batch, head, query, keys.last - 1)) --keys.last;
+    if (keys.empty()) return {};
     Piece biases;
     write_unrounded(batch, head, query, keys, biases);
-    for (Index i = 0; p_.has_masks() && i < keys.size(); ++i) {
-      if (!shown(keys.first + i)) biases[to_size(i)] = nothing;
+    if (!p_.has_masks()) {
+      const double most = largest_in_row(biases.data(), keys.size());
+      return {most, most};
     }
-    return largest_in_row(biases.data(), keys.size());
+    Key best;
+    for (Index i = 0; i < keys.size(); ++i) {
+      const double bias = biases[to_size(i)], added = options_add(batch, head, query, keys.first + i);
+      if (added > nothing && bias + added > best.rank) best = {bias, bias + added};
+    }
+    return best;
   }
 
   void write_unrounded(Index batch, Index head, Index query, Span keys, Piece& to) const {

@@ -170,9 +170,9 @@ class SoftmaxStep {
   POSENC_INLINE Scalar weigh(const Tile& tile, Row<Scalar>& row, Scalar peak, Span packs, Scalar* scores,
                              const ValueSums<Scalar>& out) const {
     constexpr Scalar faintest = P::least_power * std::numbers::ln2_v<Scalar>;
-    Scalar keep = 1;
+    double keep = 1;  // as a Scalar it would round the same way at every tile of a slow rise
     if (peak > row.max) {
-      keep = row.max - peak < faintest ? 0 : std::exp(row.max - peak);
+      keep = row.max - peak < faintest ? 0 : std::exp(static_cast<double>(row.max) - peak);
       row.max = peak;
     }
     const P max = P::all(row.max);
@@ -192,7 +192,7 @@ class SoftmaxStep {
     row.log_sum = row.max + (biases_.active() && row.sum > 1 ? std::log(static_cast<Scalar>(row.sum)) : 0);
     row.log_least_value =
         min_of(row.log_least_value, tile.bounds.known ? tile.bounds.log_least_value : hidden<Scalar> / 2);
-    return keep;
+    return static_cast<Scalar>(keep);
   }
 
   /// Weights do not show what was hidden, so each key's best score goes to the room for biases, which are spent.
