@@ -22,7 +22,8 @@ target_include_directories(posenc_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(posenc_kernels PUBLIC posenc_program)
 if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   target_compile_options(posenc_kernels PRIVATE $<$<CONFIG:Release>:-O2>)
-  add_compile_options($<$<CONFIG:Release>:-O1>)
+  add_compile_options($<$<CONFIG:Release>:-Og>)
+  set(support_level $<$<CONFIG:Release>:-O1>)  # it holds the oracle
 endif()
 
 # A folder's files are compiled together, and share the templates that they use. Names at namespace scope, anonymous
@@ -32,6 +33,7 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 add_library(posenc_test_support STATIC ${support_sources})
 target_link_libraries(posenc_test_support PUBLIC posenc_kernels ${libraries})
+target_compile_options(posenc_test_support PRIVATE ${support_level})
 target_precompile_headers(posenc_test_support PRIVATE <gtest/gtest.h> <posenc/posenc.hpp> <support/kernels.hpp>)
 
 include(GoogleTest)

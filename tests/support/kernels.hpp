@@ -17,11 +17,19 @@
                                                               const Tokens&);                                     \
   instance void Rotation<Scalar, PairLayout::interleaved>::run(const AngleTable<Scalar>&, const View<Scalar, 3>&, \
                                                                const Tokens&)
+
+// A call takes the addresses of those for its keys and values.
+#define POSENC_PRODUCTS(instance, Scalar, T)                         \
+  instance void dot<Scalar, T>(const Strip<Scalar>&, const Factor&); \
+  instance void multiply<Scalar, T>(const Strip<Scalar>&, const Factor&)
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace posenc::detail {
 
 POSENC_KERNELS(extern template, float);
 POSENC_KERNELS(extern template, double);
+POSENC_PRODUCTS(extern template, float, float);
+POSENC_PRODUCTS(extern template, float, Eigen::half);
+POSENC_PRODUCTS(extern template, double, double);
 
 }  // namespace posenc::detail
