@@ -34,7 +34,8 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 add_library(posenc_test_support STATIC ${support_sources})
 target_link_libraries(posenc_test_support PUBLIC posenc_kernels ${libraries})
 target_compile_options(posenc_test_support PRIVATE ${support_level})
-target_precompile_headers(posenc_test_support PRIVATE <gtest/gtest.h> <posenc/posenc.hpp> <support/kernels.hpp>)
+target_precompile_headers(posenc_test_support PRIVATE <gtest/gtest.h> <posenc/posenc.hpp> <posenc/hf.hpp>
+                          <support/kernels.hpp>)
 
 include(GoogleTest)
 add_custom_target(posenc_tests)

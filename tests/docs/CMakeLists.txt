@@ -9,5 +9,5 @@ if(NOT CMAKE_CROSSCOMPILING)
   set(folders $<REMOVE_DUPLICATES:$<TARGET_PROPERTY:posenc_hf,INTERFACE_INCLUDE_DIRECTORIES>>)
   add_test(NAME docs.code COMMAND_EXPAND_LISTS WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
            COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/code.sh ${posenc_compiler} "-I$<JOIN:${folders},;-I>")
-  set_tests_properties(docs.code PROPERTIES LABELS docs)
+  set_tests_properties(docs.code PROPERTIES LABELS docs COST 10)
 endif()

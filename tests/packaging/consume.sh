@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # consume.sh WAY: builds and runs a program of consumer/ the way that a user would. CMake sets CXX and EIGEN_INCLUDE.
 # Eigen3_DIR, if set, is the Eigen that find_package must accept.
-# Each way compiles one: hf.cpp, or main.cpp where nlohmann/json is hidden.
+# Each way compiles one: hf.cpp, main.cpp where nlohmann/json is hidden, or paths.cpp where only the route differs.
 set -euo pipefail
 way=$1
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -92,10 +92,10 @@ case $way in
     ;;
   fetch_content)
     make_repository
-    with_cmake hf "file://$work/repository"
+    with_cmake paths "file://$work/repository"
     ;;
   add_subdirectory)
-    with_cmake hf "$source_dir"
+    with_cmake paths "$source_dir"
     ;;
   parent_eigen)
     with_cmake main "$source_dir" -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON
@@ -108,7 +108,7 @@ case $way in
     for package in posenc posenc-hf; do expect_version "$package.pc" "$(pkg-config --modversion "$package")"; done
     flags=$(pkg-config --cflags posenc-hf)
     # shellcheck disable=SC2086 # pkg-config prints several flags.
-    with_compiler hf $flags
+    with_compiler paths $flags
     ;;
   copied_headers)
     cp -R "$source_dir/include" vendored

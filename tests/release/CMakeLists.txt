@@ -5,4 +5,4 @@ set(folders "$<FILTER:$<TARGET_PROPERTY:posenc_hf,INTERFACE_INCLUDE_DIRECTORIES>
 add_test(NAME release.paths COMMAND_EXPAND_LISTS
          COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/paths.sh ${CMAKE_CXX_COMPILER} ${flags} -std=c++20
                  "-I$<JOIN:${folders},;-I>")
-set_tests_properties(release.paths PROPERTIES LABELS release)
+set_tests_properties(release.paths PROPERTIES LABELS release COST 10)

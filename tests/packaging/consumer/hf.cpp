@@ -1,4 +1,4 @@
-// Succeeds if a config is read. It builds no layer, as that would compile every encoding once for each way.
+// Succeeds if a config is read. It builds no layer, as that would compile every encoding.
 #include <posenc/hf.hpp>
 
 #include <cstdlib>
