@@ -224,7 +224,8 @@ inline std::string read_config_file(const Check& check, const std::filesystem::p
   const int cause = errno;
   check(text.size() <= max_config_bytes, "the config must have at most {} MiB, got more in \"{}\"",
         max_config_mebibytes, path.string());
-  check(file.eof(), "cannot read \"{}\": {}", path.string(), std::generic_category().message(cause));
+  const bool read_failed = cause == EISDIR || cause == EIO;  // libc++ takes that for the end of the file
+  check(file.eof() && !read_failed, "cannot read \"{}\": {}", path.string(), std::generic_category().message(cause));
   return text;
 }
 
