@@ -24,7 +24,8 @@ struct History {
 /// Also takes from the problem what a cache has of its own.
 History draw_history(Random& random, oracle::Problem& p, bool relative) {
   const Index queries = p.q.extent(2), keys = p.k.extent(2);
-  p.key_positions = p.query_positions = std::nullopt;
+  p.key_positions.reset();
+  p.query_positions.reset();
   p.keys_encoded = false;
 
   // Tokens may be gone if no query is one of them, and no window that fits the cache reaches one.
