@@ -4,7 +4,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/compiler.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/dependencies.cmake)
 find_package(Threads REQUIRED)
 
-set(POSENC_ARCH native CACHE STRING "The -march of the tests, examples and benchmarks; empty for the compiler's default")
+set(POSENC_ARCH native CACHE STRING "The -march of the programs' own code, such as Eigen's products; may be empty")
 
 set(CMAKE_CXX_EXTENSIONS OFF)
 if(PROJECT_IS_TOP_LEVEL)
@@ -19,7 +19,10 @@ target_link_libraries(posenc_program INTERFACE posenc::posenc Threads::Threads)
 target_include_directories(posenc_program INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(posenc_program INTERFACE POSENC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
-  target_compile_options(posenc_program INTERFACE -Wall -Wextra -Wpedantic -Wshadow -Wconversion)
+  set(posenc_warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion)
+  target_compile_options(posenc_program INTERFACE ${posenc_warnings})
+  # The kernels are tested and timed as a user with no flags gets them: at -O2, and without -march.
+  target_compile_options(posenc_compiled PRIVATE ${posenc_warnings} $<$<CONFIG:Release>:-O2>)
   # The AVX-512 intrinsics of g++ 12.1 and 12.2 say `x = x` for a value that does not matter. A pragma cannot excuse
   # them, as a precompiled header forgets it.
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.[12]\\.")
@@ -73,6 +76,10 @@ function(posenc_add_programs)
         add_executable(${kind}_${name} ${sources})
       endif()
       add_dependencies(posenc_${kind} ${kind}_${name})
+      # The default example stays header-only, which is also the quickest way to build one program.
+      if(NOT name STREQUAL "real_layers")
+        list(APPEND libraries posenc::compiled)
+      endif()
       target_link_libraries(${kind}_${name} PRIVATE posenc_program ${libraries})
       set_target_properties(${kind}_${name} PROPERTIES OUTPUT_NAME ${name})
     endif()

@@ -2,7 +2,7 @@
 # operator new, so it gets an executable of its own, <folder>_allocation_tests.
 file(GLOB test_sources CONFIGURE_DEPENDS */*_test.cpp)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
-list(FILTER support_sources EXCLUDE REGEX "(_test|/kernels)\\.cpp$")
+list(FILTER support_sources EXCLUDE REGEX "_test\\.cpp$")
 file(GLOB own_builds CONFIGURE_DEPENDS */CMakeLists.txt)
 
 set(POSENC_SKIP_TESTS "" CACHE STRING "The folders of tests/ that are neither built nor run")
@@ -16,12 +16,8 @@ if(missing)
   return()
 endif()
 
-# The kernels are optimised once, for all folders. The tests themselves take longer to optimise than to run.
-add_library(posenc_kernels STATIC support/kernels.cpp)
-target_include_directories(posenc_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(posenc_kernels PUBLIC posenc_program)
+# The kernels are optimised once, in posenc::compiled. The tests themselves take longer to optimise than to run.
 if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
-  target_compile_options(posenc_kernels PRIVATE $<$<CONFIG:Release>:-O2>)
   add_compile_options($<$<CONFIG:Release>:-Og>)
   set(support_level $<$<CONFIG:Release>:-O1>)  # it holds the oracle
 endif()
@@ -32,10 +28,10 @@ set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 add_library(posenc_test_support STATIC ${support_sources})
-target_link_libraries(posenc_test_support PUBLIC posenc_kernels ${libraries})
+target_include_directories(posenc_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(posenc_test_support PUBLIC posenc_program posenc::compiled ${libraries})
 target_compile_options(posenc_test_support PRIVATE ${support_level})
-target_precompile_headers(posenc_test_support PRIVATE <gtest/gtest.h> <posenc/posenc.hpp> <posenc/hf.hpp>
-                          <support/kernels.hpp>)
+target_precompile_headers(posenc_test_support PRIVATE <gtest/gtest.h> <posenc/posenc.hpp> <posenc/hf.hpp>)
 
 include(GoogleTest)
 add_custom_target(posenc_tests)

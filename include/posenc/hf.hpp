@@ -19,11 +19,11 @@
 #include <string_view>
 #include <vector>
 
-#include "core/error.hpp"
-#include "hf/json_text.hpp"
+#include "detail/base/check.hpp"
+#include "detail/config/json_text.hpp"
+#include "detail/config/plan.hpp"
+#include "detail/config/read_model.hpp"
 #include "hf/layer.hpp"
-#include "hf/plan.hpp"
-#include "hf/read_model.hpp"
 
 namespace posenc::hf {
 
@@ -70,7 +70,7 @@ class Config {
   }
 
   template <detail::Arithmetic Scalar = float>
-  POSENC_ISA_TAG Layer<Scalar> layer(Index index, std::optional<Stack> stack = {}) const {
+  Layer<Scalar> layer(Index index, std::optional<Stack> stack = {}) const {
     const detail::Check check("hf::Config::layer");
     const detail::LayerPlan& found = plan(check, index, stack);
     check(found.refusal.empty(), "layer {} of {} {}", index, model_->type, found.refusal);

@@ -11,6 +11,7 @@
 #include "attention/reference.hpp"
 #include "core/backward_calls.hpp"
 #include "core/calls.hpp"
+#include "core/instruction_set.hpp"
 #include "encodings/alibi.hpp"
 #include "encodings/any_encoding.hpp"
 #include "encodings/chain.hpp"

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <fstream>
 #include <limits>
-#include <posenc/hf/json_text.hpp>
+#include <posenc/detail/config/json_text.hpp>
 #include <random>
 #include <string>
 #include <string_view>

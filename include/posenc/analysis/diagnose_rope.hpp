@@ -10,8 +10,8 @@
 #include <string>
 #include <utility>
 
+#include "../detail/diagnosis/examine.hpp"
 #include "../encodings/rope.hpp"
-#include "diagnosis/examine.hpp"
 
 namespace posenc {
 

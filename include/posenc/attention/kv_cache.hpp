@@ -12,9 +12,9 @@
 
 #include <optional>
 
-#include "../core/memory.hpp"
-#include "../core/ownership.hpp"
-#include "cache_call.hpp"
+#include "../detail/base/ownership.hpp"
+#include "../detail/schedule/cache.hpp"
+#include "fused.hpp"
 
 namespace posenc {
 
@@ -68,11 +68,11 @@ class KvCache {
   /// Encodes and stores raw keys, [batch, kv_heads, tokens, head_dim], and their values. After an Error it is
   /// unchanged.
   template <PositionalEncoding E, detail::TensorLike K, detail::TensorLike V>
-  POSENC_ISA_TAG void append(const E& encoding, const K& k, const V& v) {
+  void append(const E& encoding, const K& k, const V& v) {
     using Scalar = typename E::Scalar;
     const detail::Operand<Scalar> keys(detail::input_view<4>(k)), values(detail::input_view<4>(v));
-    const detail::CacheCall<Scalar, KvCache> call(detail::Check("KvCache::append"), detail::hooks_of(encoding), *this);
-    call.append(*this, call.state_after(keys, values), keys, values);
+    const detail::CacheCall<Scalar> call(detail::Check("KvCache::append"), detail::hooks_of(encoding), *this);
+    detail::run_append(call, call.state_after(keys, values), keys, values);
   }
 
   /// Keeps the first `count` of the tokens that it holds, as after a rejected guess. Evicted tokens do not come back.
@@ -85,13 +85,23 @@ class KvCache {
   void clear() { truncate(0); }
 
  private:
-  template <class, class>
+  template <class>
   friend class detail::CacheCall;
+  using Stored = T;
 
   static constexpr Index most_elements = Index{1} << 38;
 
   Index value_dim() const { return options_.value_dim.value_or(options_.head_dim); }
   Index sinks() const { return options_.sinks.value_or(0); }
+
+  const detail::CacheState& checked_state(const detail::Check& check) const {
+    check(static_cast<bool>(intact_), "the cache must have its memory, got one that has been moved from");
+    return state_;
+  }
+
+  View<const T, 4> rows_of(const detail::AlignedVector<T>& data, Index rows, Index width) const {
+    return {data.data(), {options_.batch, options_.kv_heads, rows, width}};
+  }
 
   KvCacheOptions options_;
   detail::CacheState state_;
@@ -99,18 +109,15 @@ class KvCache {
   detail::Intact intact_;
 };
 
-inline namespace POSENC_ISA {
-
 /// Over the tokens that the cache holds, as if they stood at positions 0, 1, 2... Masks and biases go by that order.
 /// The queries are the last of them, so append their keys first.
 template <PositionalEncoding E, detail::TensorLike Q, class T, detail::TensorLike Out>
 void attention(const E& encoding, const Q& q, const KvCache<T>& cache, Out&& out,
                const AttentionOptions& options = {}) {
   using Scalar = typename E::Scalar;
-  const detail::CacheCall<Scalar, KvCache<T>> call(detail::Check("attention"), detail::hooks_of(encoding), cache);
-  call.attend(call.state(), detail::Operand<Scalar>(detail::input_view<4>(q)),
-              detail::Operand<Scalar>(detail::output_view<4>(out)), options, [] {});
+  const detail::CacheCall<Scalar> call(detail::Check("attention"), detail::hooks_of(encoding), cache);
+  detail::run_cached_attention(call, detail::Operand<Scalar>(detail::input_view<4>(q)),
+                               detail::Operand<Scalar>(detail::output_view<4>(out)), options);
 }
 
-}  // namespace POSENC_ISA
 }  // namespace posenc

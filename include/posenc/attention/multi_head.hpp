@@ -8,11 +8,9 @@
 #include <optional>
 #include <tuple>
 
-#include "../core/sizes.hpp"
-#include "fused.hpp"
+#include "../detail/schedule/layer_backward.hpp"
+#include "backward.hpp"
 #include "kv_cache.hpp"
-#include "layer_backward.hpp"
-#include "layer_pass.hpp"
 
 namespace posenc {
 
@@ -79,53 +77,48 @@ class MultiHeadAttention {
 
   /// Self-attention. Like `attention`, it does not add embeddings.
   template <PositionalEncoding E, detail::TensorLike X, detail::TensorLike Out>
-  POSENC_ISA_TAG void forward(const E& encoding, const X& x, Out&& out, const AttentionOptions& options = {}) const {
+  void forward(const E& encoding, const X& x, Out&& out, const AttentionOptions& options = {}) const {
     const Operand input(detail::input_view<3>(x));
-    run_forward(hooks_of(encoding), input, input, Operand(detail::output_view<3>(out)), options);
+    run_forward(encoding, input, input, Operand(detail::output_view<3>(out)), options);
   }
 
   /// Cross-attention: keys and values come from `memory`, [batch, keys, d_model].
   template <PositionalEncoding E, detail::TensorLike X, detail::TensorLike Memory, detail::TensorLike Out>
-  POSENC_ISA_TAG void forward(const E& encoding, const X& x, const Memory& memory, Out&& out,
-                              const AttentionOptions& options = {}) const {
-    run_forward(hooks_of(encoding), Operand(detail::input_view<3>(x)), Operand(detail::input_view<3>(memory)),
+  void forward(const E& encoding, const X& x, const Memory& memory, Out&& out,
+               const AttentionOptions& options = {}) const {
+    run_forward(encoding, Operand(detail::input_view<3>(x)), Operand(detail::input_view<3>(memory)),
                 Operand(detail::output_view<3>(out)), options);
   }
 
   /// Self-attention that first appends the keys and values of x to the cache. After an Error the cache is unchanged.
   template <PositionalEncoding E, detail::TensorLike X, class T, detail::TensorLike Out>
-  POSENC_ISA_TAG void forward(const E& encoding, const X& x, KvCache<T>& cache, Out&& out,
-                              const AttentionOptions& options = {}) const {
-    const detail::CacheCall<Scalar, KvCache<T>> call(check_forward, hooks_of(encoding), cache);
+  void forward(const E& encoding, const X& x, KvCache<T>& cache, Out&& out,
+               const AttentionOptions& options = {}) const {
+    const detail::CacheCall<Scalar> call(check_forward, hooks_of(encoding), cache);
     const Operand input(detail::input_view<3>(x));
-    Pass(check_forward, views(), input, input, options)
-        .forward(Operand(detail::output_view<3>(out)), [&](const typename Pass::Heads& heads) {
-          const Operand k(heads.k), v(heads.v);
-          const detail::CacheState next = call.state_after(k, v);
-          call.attend(next, Operand(heads.q), Operand(heads.mixed), options, [&] { call.append(cache, next, k, v); });
-        });
+    detail::run_layer(check_forward, views(), call.hooks, input, input, &call, Operand(detail::output_view<3>(out)),
+                      options);
   }
 
   /// Of self-attention, from d_out, the gradient of `out`, and the forward call's other arguments. It runs most of that
   /// call again, and so needs no log_sum_exp.
   template <PositionalEncoding E, detail::TensorLike X, detail::TensorLike DOut>
-  POSENC_ISA_TAG void backward(const E& encoding, const X& x, const DOut& d_out,
-                               const MultiHeadGradients<Scalar>& gradients, const AttentionOptions& options) const {
+  void backward(const E& encoding, const X& x, const DOut& d_out, const MultiHeadGradients<Scalar>& gradients,
+                const AttentionOptions& options) const {
     const Operand input(detail::input_view<3>(x));
     run_backward(encoding, input, input, Operand(detail::input_view<3>(d_out)), gradients, options);
   }
 
   /// Of cross-attention.
   template <PositionalEncoding E, detail::TensorLike X, detail::TensorLike Memory, detail::TensorLike DOut>
-  POSENC_ISA_TAG void backward(const E& encoding, const X& x, const Memory& memory, const DOut& d_out,
-                               const MultiHeadGradients<Scalar>& gradients, const AttentionOptions& options) const {
+  void backward(const E& encoding, const X& x, const Memory& memory, const DOut& d_out,
+                const MultiHeadGradients<Scalar>& gradients, const AttentionOptions& options) const {
     run_backward(encoding, Operand(detail::input_view<3>(x)), Operand(detail::input_view<3>(memory)),
                  Operand(detail::input_view<3>(d_out)), gradients, options);
   }
 
  private:
   using Operand = detail::Operand<Scalar>;
-  using Pass = detail::LayerPass<Scalar>;
   static constexpr detail::Check check_forward{"MultiHeadAttention::forward"};
   static constexpr detail::Check check_backward{"MultiHeadAttention::backward"};
 
@@ -139,32 +132,24 @@ class MultiHeadAttention {
   }
 
   template <class E>
-  POSENC_ISA_TAG static detail::Hooks<Scalar> hooks_of(const E& encoding) {
+  static detail::Hooks<Scalar> hooks_of(const E& encoding) {
     require_scalar<E>();
     return detail::hooks_of(encoding);
   }
 
-  static void check_raw_keys(const detail::Check& check, const AttentionOptions& options) {
-    check(!options.keys_encoded, "keys_encoded must be false, as the layer makes raw keys, got true");
-  }
-
-  POSENC_ISA_TAG void run_forward(const detail::Hooks<Scalar>& hooks, const Operand& x, const Operand& memory,
-                                  const Operand& out, const AttentionOptions& options) const {
-    check_raw_keys(check_forward, options);
-    Pass(check_forward, views(), x, memory, options).forward(out, [&](const typename Pass::Heads& heads) {
-      detail::attend(check_forward, hooks, Operand(heads.q),
-                     detail::KeyValues<Scalar>(detail::input_view<4>(heads.k), detail::input_view<4>(heads.v)),
-                     Operand(heads.mixed), options);
-    });
+  template <class E>
+  void run_forward(const E& encoding, const Operand& x, const Operand& memory, const Operand& out,
+                   const AttentionOptions& options) const {
+    detail::run_layer<Scalar>(check_forward, views(), hooks_of(encoding), x, memory, nullptr, out, options);
   }
 
   template <class E>
-  POSENC_ISA_TAG void run_backward(const E& encoding, const Operand& x, const Operand& memory, const Operand& d_out,
-                                   const MultiHeadGradients<Scalar>& gradients, const AttentionOptions& options) const {
+  void run_backward(const E& encoding, const Operand& x, const Operand& memory, const Operand& d_out,
+                    const MultiHeadGradients<Scalar>& gradients, const AttentionOptions& options) const {
     require_scalar<E>();
-    check_raw_keys(check_backward, options);
-    detail::LayerBackward<Scalar>(check_backward, views(), x, memory, options)
-        .run(detail::backward_of(check_backward, encoding, gradients.weights), d_out, gradients);
+    detail::run_layer_backward(check_backward, views(),
+                               detail::backward_of(check_backward, encoding, gradients.weights), x, memory, d_out,
+                               gradients, options);
   }
 
   Index d_model_, heads_, kv_heads_, head_dim_ = 0;

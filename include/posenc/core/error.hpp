@@ -1,17 +1,9 @@
-// The one error type, and the one place that raises it.
+// The one error type.
 #pragma once
 
-#include <array>
-#include <charconv>
-#include <cstdio>
-#include <cstdlib>
 #include <stdexcept>
-#include <string>
-#include <string_view>
-#include <type_traits>
 
 #include "index.hpp"
-#include "numbers.hpp"
 
 namespace posenc {
 
@@ -22,81 +14,4 @@ class Error : public std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
-namespace detail {
-
-inline std::string to_text(std::string_view text) { return std::string(text); }
-
-template <class Number>
-  requires std::is_arithmetic_v<Number>
-std::string to_text(Number value) {
-  std::array<char, 64> digits{};
-  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
-}
-
-template <std::size_t Rank>
-std::string to_text(const std::array<Index, Rank>& shape) {
-  std::string text;
-  for (const Index extent : shape) text.append(text.empty() ? "[" : ", ").append(to_text(extent));
-  return text + "]";
-}
-
-/// `pattern` with each {} replaced by the next value.
-template <class... Values>
-std::string filled_in(std::string_view pattern, const Values&... values) {
-  std::string text;
-  for (const std::string& value : std::array<std::string, sizeof...(Values)>{to_text(values)...}) {
-    const std::size_t hole = pattern.find("{}");
-    text.append(pattern.substr(0, hole)).append(value);
-    pattern.remove_prefix(hole == std::string_view::npos ? pattern.size() : hole + 2);
-  }
-  return text.append(pattern);
-}
-
-/// The checks at the door of one public call: check(holds, "the rule, got {}", value).
-class Check {
- public:
-  constexpr explicit Check(const char* call) : call_(call) {}
-
-  template <class... Values>
-  void operator()(bool holds, std::string_view rule, const Values&... values) const {
-    if (!holds) [[unlikely]] {
-      fail(rule, values...);
-    }
-  }
-
-  template <class... Values>
-  [[noreturn]] void fail(std::string_view rule, const Values&... values) const {
-    const std::string message = filled_in("posenc::{}: {}", call_, filled_in(rule, values...));
-#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
-    throw Error(message);
-#else
-    std::fprintf(stderr, "%s\n", message.c_str());
-    std::abort();
-#endif
-  }
-
-  void between(std::string_view name, Index value, Index least, Index most) const {
-    (*this)(least <= value && value <= most, "{} must be between {} and {}, got {}", name, least, most, value);
-  }
-
-  /// A count of channels, heads or buckets.
-  void width(std::string_view name, Index value) const { between(name, value, 1, max_width); }
-
-  template <class Scalar = double>
-  void finite(std::string_view name, double value) const {
-    (*this)(is_finite(value), "{} must be finite, got {}", name, value);
-    (*this)(fits<Scalar>(value), "{} must be finite in the encoding's Scalar, got {}", name, value);
-  }
-
-  template <class Scalar = double>
-  void positive(std::string_view name, double value) const {
-    finite<Scalar>(name, value);
-    (*this)(value >= static_cast<double>(least_normal<Scalar>), "{} must be positive, got {}", name, value);
-  }
-
- private:
-  const char* call_;
-};
-
-}  // namespace detail
 }  // namespace posenc

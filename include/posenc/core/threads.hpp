@@ -6,15 +6,11 @@
 // A pool of n gives n threads in all: the caller's and n - 1 of the pool's. Results never depend on n.
 #pragma once
 
-#include <algorithm>
-#include <atomic>
 #include <concepts>
 #include <functional>
-#include <memory>
-#include <new>
-#include <utility>
 
-#include "index.hpp"
+#include "../detail/base/callback.hpp"
+#include "../detail/base/span.hpp"
 
 namespace posenc {
 
@@ -34,101 +30,14 @@ class Threads {
       { pool.NumThreads() } -> std::convertible_to<Index>;
     }
   Threads(Pool& pool)
-      : pool_(const_cast<std::remove_const_t<Pool>*>(&pool)),
-        count_(detail::max_of<Index>(static_cast<Index>(pool.NumThreads()), 1)),
-        schedule_(
-            [](void* erased, std::function<void()> job) { static_cast<Pool*>(erased)->Schedule(std::move(job)); }) {}
+      : count_(detail::max_of<Index>(static_cast<Index>(pool.NumThreads()), 1)),
+        schedule_(pool, [](Pool& own, std::function<void()> job) { own.Schedule(std::move(job)); }) {}
 
  private:
   friend class detail::Team;
 
-  void* pool_ = nullptr;
   Index count_ = 1;
-  void (*schedule_)(void*, std::function<void()>) = nullptr;
+  detail::Callback<void(std::function<void()>)> schedule_;
 };
 
-namespace detail {
-
-/// The threads that share one call.
-class Team {
- public:
-  /// No more threads than `most`, the number that the work is large enough to repay.
-  Team(const Threads& threads, Index most) : threads_(threads), size_(std::clamp<Index>(most, 1, threads.count_)) {}
-
-  Index size() const { return size_; }
-
-  /// Calls work(task, worker) for every task, in rising order of start. No two running tasks share a worker.
-  template <class Work>
-  void run(Index tasks, const Work& work) const {
-    const Index workers = min_of(size_, tasks);
-    if (workers > 1 && share(tasks, workers, std::cref(work))) return;
-    for (Index task = 0; task < tasks; ++task) work(task, Index{0});
-  }
-
-  /// With no more threads than `most`.
-  Team at_most(Index most) const { return {threads_, min_of(size_, most)}; }
-
- private:
-  /// Whether the tasks have been done. Earlier tasks may have written, so a lack of memory only costs threads.
-  bool share(Index tasks, Index workers, const std::function<void(Index, Index)>& work) const {
-    Caller caller;
-    const auto start = [&] {
-      caller.queue = std::make_shared<Queue>(tasks, work);
-      for (Index worker = 1; worker < workers; ++worker) {
-        threads_.schedule_(threads_.pool_, [queue = caller.queue, worker] { queue->drain(worker); });
-      }
-    };
-#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
-    try {
-      start();
-    } catch (const std::bad_alloc&) {
-      return caller.queue != nullptr;
-    }
-#else
-    start();
-#endif
-    return true;
-  }
-
-  // Shared with the pool's jobs, since one may start after the call has returned. It then finds no task left.
-  class Queue {
-   public:
-    Queue(Index tasks, std::function<void(Index, Index)> work) : tasks_(tasks), work_(std::move(work)) {}
-
-    void drain(Index worker) noexcept {
-      for (Index task = next_++; task < tasks_; task = next_++) {
-        work_(task, worker);
-        if (++done_ == tasks_) done_.notify_all();
-      }
-    }
-
-    void wait() const noexcept {
-      constexpr int spins = 1 << 16;  // tens of microseconds: about what falling asleep and waking cost
-      for (int spin = 0; spin < spins && done_ != tasks_;) ++spin;
-      for (Index done = done_; done != tasks_; done = done_) done_.wait(done);
-    }
-
-   private:
-    Index tasks_;
-    std::function<void(Index, Index)> work_;
-    std::atomic<Index> next_ = 0, done_ = 0;
-  };
-
-  // The caller works too, and waits only for tasks that have begun, so a call from inside a full pool cannot deadlock.
-  // As a destructor this also holds if Schedule throws.
-  struct Caller {
-    std::shared_ptr<Queue> queue;
-
-    ~Caller() {
-      if (queue == nullptr) return;
-      queue->drain(0);
-      queue->wait();
-    }
-  };
-
-  Threads threads_;
-  Index size_;
-};
-
-}  // namespace detail
 }  // namespace posenc

@@ -6,7 +6,7 @@
 namespace posenc {
 
 namespace detail {
-class Timeline;
+class CallPositions;
 }
 
 /// Made by the library, and valid during the call that receives it.
@@ -22,7 +22,7 @@ class Tokens {
   bool consecutive() const { return consecutive_; }
 
  private:
-  friend class detail::Timeline;
+  friend class detail::CallPositions;
 
   Tokens(const double* ids, Index axis_stride, Index first, bool consecutive)
       : ids_(ids), axis_stride_(axis_stride), first_(first), consecutive_(consecutive) {}

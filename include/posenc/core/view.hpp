@@ -4,16 +4,9 @@
 //   encode_queries(rope, q.transpose(1, 2));                     // as posenc names the axes; nothing is copied
 #pragma once
 
-#include <Eigen/Core>
-#include <array>
 #include <cassert>
-#include <concepts>
-#include <type_traits>
-#include <utility>
 
-#include "error.hpp"
-#include "index.hpp"
-#include "numbers.hpp"
+#include "../detail/base/shape.hpp"
 
 // With these clang warns of a view that outlives its temporary. g++ has no such attribute.
 #if defined(__clang__)
@@ -27,56 +20,6 @@
 namespace posenc {
 
 template <class T, int Rank>
-class POSENC_POINTER View;
-
-namespace detail {
-
-/// Exactly Rank whole numbers. A plain std::array would fill a forgotten extent with 0, and the call would do nothing.
-template <int Rank>
-struct Shape : std::array<Index, Rank> {
-  template <std::integral... Numbers>
-    requires(sizeof...(Numbers) == Rank)
-  constexpr Shape(Numbers... numbers) : std::array<Index, Rank>{static_cast<Index>(numbers)...} {}
-  constexpr Shape(const std::array<Index, Rank>& numbers) : std::array<Index, Rank>(numbers) {}
-};
-
-/// Eigen's Tensor, TensorMap or TensorFixedSize.
-template <class T>
-concept EigenTensor = requires(T& tensor) {
-  std::remove_cvref_t<T>::NumIndices;
-  std::remove_cvref_t<T>::Layout;
-  tensor.data();
-  tensor.dimension(0);
-};
-
-template <class T>
-using ElementOf = std::remove_pointer_t<decltype(std::declval<T&>().data())>;
-
-/// Whether the memory outlives an argument of type T&&, as it does for a named tensor or any TensorMap.
-template <class T>
-concept Borrowed = std::is_lvalue_reference_v<T> || requires { typename T::StoragePointerType; };
-
-template <class From, class To>
-concept SameOrMoreConst = std::same_as<From, To> || std::same_as<const From, To>;
-
-template <class Tensor, class T, int Rank>
-concept TensorOf =
-    EigenTensor<Tensor> && std::remove_cvref_t<Tensor>::NumIndices == Rank && SameOrMoreConst<ElementOf<Tensor>, T>;
-
-template <EigenTensor T>
-constexpr auto extents_of_tensor(const T& tensor) {
-  static_assert(T::NumIndices == 1 || static_cast<int>(T::Layout) == static_cast<int>(Eigen::RowMajor),
-                "posenc needs row-major tensors: write Eigen::Tensor<float, 4, Eigen::RowMajor>");
-  std::array<Index, T::NumIndices> extents{};
-  for (unsigned char axis = 0; axis < T::NumIndices; ++axis) {  // dimension() takes a size_t or an Index, by class
-    extents[axis] = static_cast<Index>(tensor.dimension(axis));
-  }
-  return extents;
-}
-
-}  // namespace detail
-
-template <class T, int Rank>
 class POSENC_POINTER View {
   static_assert(Rank >= 1);
 
@@ -86,18 +29,14 @@ class POSENC_POINTER View {
 
   /// Over dense row-major memory.
   View(T* data, detail::Shape<Rank> extents) : data_(data), extents_(extents) {
-    Index stride = 1;
-    for (int axis = Rank - 1; axis >= 0; --axis) {
-      strides_[at(axis)] = stride;
-      stride = detail::capped_product(stride, detail::max_of<Index>(extent(axis), 1));
-    }
-    validate();
+    detail::set_dense_strides(extents_, strides_);
+    detail::check_view(data != nullptr, extents_, strides_);
   }
 
   /// Strides count elements. All but the last may be zero or negative.
   View(T* data, detail::Shape<Rank> extents, detail::Shape<Rank> strides)
       : data_(data), extents_(extents), strides_(strides) {
-    validate();
+    detail::check_view(data != nullptr, extents_, strides_);
   }
 
   template <detail::TensorOf<T, Rank> Tensor>
@@ -143,7 +82,7 @@ class POSENC_POINTER View {
           count);
     View part = *this;
     part.extents_[at(axis)] = count;
-    if (!part.empty()) part.data_ += first * stride(axis);
+    if (!detail::is_empty(part.extents_)) part.data_ += first * stride(axis);
     return part;
   }
 
@@ -155,7 +94,7 @@ class POSENC_POINTER View {
     View turned = *this;
     std::swap(turned.extents_[at(a)], turned.extents_[at(b)]);
     std::swap(turned.strides_[at(a)], turned.strides_[at(b)]);
-    turned.check_last_axis(check);
+    detail::check_last_axis(check, turned.extents_, turned.strides_);
     return turned;
   }
 
@@ -171,29 +110,6 @@ class POSENC_POINTER View {
   Index step(int axis, Index index) const {
     assert(index >= 0 && index < extent(axis));
     return index * stride(axis);
-  }
-
-  bool empty() const { return std::find(extents_.begin(), extents_.end(), 0) != extents_.end(); }
-
-  void check_last_axis(const detail::Check& check) const {
-    check(empty() || extents_.back() == 1 || strides_.back() == 1,
-          "the last axis must be contiguous (stride 1), got strides {}", strides_);
-  }
-
-  void validate() const {
-    const detail::Check check("View");
-    Index count = 1, reach = 0;
-    for (int axis = 0; axis < Rank; ++axis) {
-      check(extent(axis) >= 0, "extents must not be negative, got {}", extents_);
-      count = detail::capped_product(count, detail::max_of<Index>(extent(axis), 1));
-      check(count <= detail::max_elements, "the size must not overflow, got extents {}", extents_);
-      const bool in_range = stride(axis) >= -detail::max_elements && stride(axis) <= detail::max_elements;
-      if (in_range) reach += detail::capped_product(std::abs(stride(axis)), detail::max_of<Index>(extent(axis) - 1, 0));
-      check(in_range && reach <= detail::max_elements, "offsets must not overflow, got extents {} and strides {}",
-            extents_, strides_);
-    }
-    check(data_ != nullptr || empty(), "data must not be null, got null for extents {}", extents_);
-    check_last_axis(check);
   }
 
   T* data_ = nullptr;

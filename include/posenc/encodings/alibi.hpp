@@ -10,8 +10,7 @@
 #include <vector>
 
 #include "../core/encoding.hpp"
-#include "../core/error.hpp"
-#include "../core/ownership.hpp"
+#include "../detail/base/ownership.hpp"
 
 namespace posenc {
 

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <utility>
 
-#include "../core/error.hpp"
 #include "../core/hooks.hpp"
+#include "../detail/base/check.hpp"
 #include "any_encoding.hpp"
 #include "rope.hpp"
 
@@ -144,22 +144,21 @@ class Chain : detail::MakesOwnHooks {
     return detail::is_given(a) ? a : b;
   }
 
+  /// A row at a time, where `bias` would go score by score.
   template <auto Hook, class Real>
-  static void add_biases(const void* self, Index head, double query, const Tokens& keys, Index count, Real* scores) {
-    for (const AnyEncoding<Scalar>* link :
-         {&static_cast<const Chain*>(self)->first_, &static_cast<const Chain*>(self)->second_}) {
-      const detail::Hooks<Scalar> own = detail::MakesOwnHooks::hooks(*link);
-      if (own.*Hook != nullptr) (own.*Hook)(own.encoding, head, query, keys, count, scores);
-    }
+  detail::AddBias<Real> both_biases() const {
+    return {*this, [](const Chain& chain, Index head, double query, const Tokens& keys, Index count, Real* scores) {
+              for (const AnyEncoding<Scalar>* link : {&chain.first_, &chain.second_}) {
+                if (const auto add = detail::MakesOwnHooks::hooks(*link).*Hook) add(head, query, keys, count, scores);
+              }
+            }};
   }
 
   detail::Hooks<Scalar> hooks() const {
-    const Stages held = stages_of(first_) | stages_of(second_);
-    detail::Hooks<Scalar> own = detail::hooks_of_members(*this, held);
-    if (own.add_bias != nullptr) {  // a row at a time, where `bias` would go score by score
-      own.add_bias = add_biases<&detail::Hooks<Scalar>::add_bias, Scalar>;
-      own.add_unrounded_bias = add_biases<&detail::Hooks<Scalar>::add_unrounded_bias, double>;
-    }
+    detail::Hooks<Scalar> own = detail::hooks_of_members(*this, stages_of(first_) | stages_of(second_));
+    if (!own.add_bias) return own;
+    own.add_bias = both_biases<&detail::Hooks<Scalar>::add_bias, Scalar>();
+    own.add_unrounded_bias = both_biases<&detail::Hooks<Scalar>::add_unrounded_bias, double>();
     return own;
   }
 

@@ -5,11 +5,9 @@
 #include <cstdint>
 
 #include "../core/encoding.hpp"
-#include "../core/error.hpp"
-#include "../core/isa.hpp"
-#include "../core/ownership.hpp"
-#include "../core/rows.hpp"
-#include "seeded_table.hpp"
+#include "../detail/base/ownership.hpp"
+#include "../detail/base/seeded_table.hpp"
+#include "../detail/kernels/tables.hpp"
 
 namespace posenc {
 
@@ -59,19 +57,18 @@ class Learnable {
     return {.d_model = options_.d_model, .max_length = options_.max_length, .whole_positions = true};
   }
 
-  POSENC_ISA_TAG void encode_embeddings(View<Scalar, 3> x, const Tokens& tokens) const {
+  void encode_embeddings(View<Scalar, 3> x, const Tokens& tokens) const {
     const View<const Scalar, 2> table = weights();
-    for (Index token = 0; token < x.extent(1); ++token) {
-      const Scalar* learned = &table(row_of(tokens, token), 0);
-      for (Index row = 0; row < x.extent(0); ++row) detail::add_row(learned, options_.d_model, &x(row, token, 0));
+    const auto add = detail::kernels<detail::RowKernels<Scalar>>().add;
+    for (Index token = 0; x.extent(0) > 0 && token < x.extent(1); ++token) {
+      add({&table(row_of(tokens, token), 0), x.extent(0), options_.d_model, 0}, &x(0, token, 0), x.stride(0));
     }
   }
 
-  POSENC_ISA_TAG void encode_embeddings_backward(View<Scalar, 3> d_x, const Tokens& tokens,
-                                                 View<Scalar, 2> d_weights) const {
-    for (Index token = 0; d_weights.extent(0) > 0 && token < d_x.extent(1); ++token) {
-      Scalar* const sum = &d_weights(row_of(tokens, token), 0);
-      for (Index row = 0; row < d_x.extent(0); ++row) detail::add_row(&d_x(row, token, 0), options_.d_model, sum);
+  void encode_embeddings_backward(View<Scalar, 3> d_x, const Tokens& tokens, View<Scalar, 2> d_weights) const {
+    const auto add = detail::kernels<detail::RowKernels<Scalar>>().add;
+    for (Index token = 0; d_weights.extent(0) > 0 && d_x.extent(0) > 0 && token < d_x.extent(1); ++token) {
+      add({&d_x(0, token, 0), d_x.extent(0), options_.d_model, d_x.stride(0)}, &d_weights(row_of(tokens, token), 0), 0);
     }
   }
 

@@ -4,9 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "../core/error.hpp"
-#include "../core/isa.hpp"
-#include "../core/sizes.hpp"
+#include "../detail/base/check.hpp"
+#include "../detail/base/sizes.hpp"
 #include "alibi.hpp"
 #include "any_encoding.hpp"
 #include "learnable.hpp"
@@ -29,8 +28,6 @@ struct EncodingConfig {
   bool bidirectional = true;                   ///< t5
 };
 
-inline namespace POSENC_ISA {
-
 template <detail::Arithmetic Scalar = float>
 AnyEncoding<Scalar> make_encoding(const EncodingConfig& config) {
   const detail::Check check("make_encoding");
@@ -47,5 +44,4 @@ AnyEncoding<Scalar> make_encoding(const EncodingConfig& config) {
                        .scaling = config.scaling});
 }
 
-}  // namespace POSENC_ISA
 }  // namespace posenc

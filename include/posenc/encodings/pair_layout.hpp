@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "../core/error.hpp"
+#include "../detail/base/check.hpp"
 
 namespace posenc {
 

@@ -9,9 +9,7 @@
 #include <cmath>
 
 #include "../core/encoding.hpp"
-#include "../core/error.hpp"
-#include "../core/isa.hpp"
-#include "../core/rows.hpp"
+#include "../detail/kernels/tables.hpp"
 
 namespace posenc {
 
@@ -49,16 +47,15 @@ class QueryScale {
 
   Limits limits() const { return {}; }
 
-  POSENC_ISA_TAG void encode_queries(View<Scalar, 3> q, const Tokens& tokens) const {
-    for (Index token = 0; token < q.extent(1); ++token) {
-      const auto scale = static_cast<Scalar>(scale_at(tokens.position(token)));
-      for (Index head = 0; head < q.extent(0); ++head) detail::scale_row(scale, q.extent(2), &q(head, token, 0));
+  void encode_queries(View<Scalar, 3> q, const Tokens& tokens) const {
+    const auto scale = detail::kernels<detail::RowKernels<Scalar>>().scale;
+    for (Index token = 0; q.extent(0) > 0 && token < q.extent(1); ++token) {
+      scale({&q(0, token, 0), q.extent(0), q.extent(2), q.stride(0)},
+            static_cast<Scalar>(scale_at(tokens.position(token))));
     }
   }
 
-  POSENC_ISA_TAG void encode_queries_backward(View<Scalar, 3> d_q, const Tokens& tokens) const {
-    encode_queries(d_q, tokens);
-  }
+  void encode_queries_backward(View<Scalar, 3> d_q, const Tokens& tokens) const { encode_queries(d_q, tokens); }
 
  private:
   QueryScaleOptions options_;

@@ -13,13 +13,10 @@
 #include <vector>
 
 #include "../core/encoding.hpp"
-#include "../core/error.hpp"
-#include "../core/isa.hpp"
-#include "../core/ownership.hpp"
-#include "angles.hpp"
+#include "../detail/base/ownership.hpp"
+#include "../detail/kernels/tables.hpp"
 #include "pair_layout.hpp"
 #include "rope_scaling.hpp"
-#include "rotation.hpp"
 
 namespace posenc {
 
@@ -78,37 +75,19 @@ class Rope {
             .extensible = schedule_.max_length != 0};
   }
 
-  POSENC_ISA_TAG void encode_queries(View<Scalar, 3> q, const Tokens& tokens) const { turn(angles_, q, tokens); }
-  POSENC_ISA_TAG void encode_keys(View<Scalar, 3> k, const Tokens& tokens) const { turn(angles_, k, tokens); }
+  void encode_queries(View<Scalar, 3> q, const Tokens& tokens) const { turn(angles_, q, tokens); }
+  void encode_keys(View<Scalar, 3> k, const Tokens& tokens) const { turn(angles_, k, tokens); }
 
   /// The adjoint turns back, and multiplies by the attention factor again.
-  POSENC_ISA_TAG void encode_queries_backward(View<Scalar, 3> d_q, const Tokens& tokens) const {
-    turn(reversed_, d_q, tokens);
-  }
-  POSENC_ISA_TAG void encode_keys_backward(View<Scalar, 3> d_k, const Tokens& tokens) const {
-    turn(reversed_, d_k, tokens);
-  }
+  void encode_queries_backward(View<Scalar, 3> d_q, const Tokens& tokens) const { turn(reversed_, d_q, tokens); }
+  void encode_keys_backward(View<Scalar, 3> d_k, const Tokens& tokens) const { turn(reversed_, d_k, tokens); }
 
  private:
-  Rope(RopeOptions options, Index length) : options_(std::move(options)) {
-    const detail::Check check("Rope");
-    check_options(check);
-    schedule_ = detail::ScalingAccess::schedule({check, options_.theta, rotary_dim() / 2, length}, options_.scaling);
-    for (const double frequency : schedule_.frequencies) check.finite("each frequency", frequency);
-    check.positive<Scalar>("attention_factor", schedule_.attention_factor);
-    angles_ = {waves(), schedule_.attention_factor};
-    reversed_ = angles_.reversed();
-    fingerprint_ = fingerprint();
-  }
+  Rope(RopeOptions options, Index length);
 
-  POSENC_ISA_TAG void turn(const detail::AngleTable<Scalar>& angles, const View<Scalar, 3>& x,
-                           const Tokens& tokens) const {
-    const View<Scalar, 3> turned = x.slice(2, options().rotary_offset, rotary_dim());
-    if (options_.layout == PairLayout::half_split) {
-      detail::Rotation<Scalar, PairLayout::half_split>::run(angles, turned, tokens);
-    } else {
-      detail::Rotation<Scalar, PairLayout::interleaved>::run(angles, turned, tokens);
-    }
+  void turn(const detail::AngleTable<Scalar>& angles, const View<Scalar, 3>& x, const Tokens& tokens) const {
+    detail::kernels<detail::RotationKernel<Scalar>>().rotate(angles, options().layout == PairLayout::interleaved,
+                                                             x.slice(2, options_.rotary_offset, rotary_dim()), tokens);
   }
 
   Index rotary_dim() const { return options_.rotary_dim.value_or(options_.head_dim); }
@@ -123,14 +102,14 @@ class Rope {
     for (const Index axis : options_.pair_axes) check.between("each of pair_axes", axis, 0, detail::max_axes - 1);
   }
 
-  std::vector<detail::Wave> waves() const {
-    std::vector<detail::Wave> columns;
+  std::vector<detail::AngleColumn> columns() const {
+    std::vector<detail::AngleColumn> all;
     for (std::size_t pair = 0; pair < schedule_.frequencies.size(); ++pair) {
       const Index axis = options_.pair_axes.empty() ? 0 : options_.pair_axes[pair];
-      if (options_.layout == PairLayout::interleaved) columns.push_back({-schedule_.frequencies[pair], axis});
-      columns.push_back({schedule_.frequencies[pair], axis});
+      if (options_.layout == PairLayout::interleaved) all.push_back({-schedule_.frequencies[pair], axis});
+      all.push_back({schedule_.frequencies[pair], axis});
     }
-    return columns;
+    return all;
   }
 
   std::uint64_t fingerprint() const {
@@ -139,9 +118,9 @@ class Rope {
     mix(static_cast<std::int64_t>(options_.layout));
     mix(std::int64_t{options_.rotary_offset});
     mix(schedule_.attention_factor);
-    for (const detail::Wave& wave : waves()) {
-      mix(wave.frequency);
-      mix(std::int64_t{wave.axis});
+    for (const detail::AngleColumn& column : columns()) {
+      mix(column.frequency);
+      mix(std::int64_t{column.axis});
     }
     return hash;
   }
@@ -152,5 +131,20 @@ class Rope {
   std::uint64_t fingerprint_ = 0;
   detail::Intact intact_;
 };
+
+template <detail::Arithmetic ScalarType>
+Rope<ScalarType>::Rope(RopeOptions options, Index length) : options_(std::move(options)) {
+  const detail::Check check("Rope");
+  check_options(check);
+  schedule_ = detail::ScalingAccess::schedule({check, options_.theta, rotary_dim() / 2, length}, options_.scaling);
+  for (const double frequency : schedule_.frequencies) check.finite("each frequency", frequency);
+  check.positive<Scalar>("attention_factor", schedule_.attention_factor);
+  angles_ = {columns(), schedule_.attention_factor};
+  reversed_ = angles_.reversed();
+  fingerprint_ = fingerprint();
+}
+
+POSENC_COMPILED(class Rope<float>);
+POSENC_COMPILED(class Rope<double>);
 
 }  // namespace posenc

@@ -14,7 +14,7 @@
 #include <variant>
 #include <vector>
 
-#include "../core/error.hpp"
+#include "../detail/base/check.hpp"
 
 namespace posenc {
 

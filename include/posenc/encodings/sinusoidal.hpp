@@ -8,17 +8,12 @@
 // An odd width has one more sine than cosines, or, with `endpoint`, a last channel of zeros, as in M2M-100.
 #pragma once
 
-#include <array>
 #include <cmath>
 #include <vector>
 
 #include "../core/encoding.hpp"
-#include "../core/error.hpp"
-#include "../core/isa.hpp"
-#include "../core/memory.hpp"
-#include "../core/ownership.hpp"
-#include "../core/rows.hpp"
-#include "angles.hpp"
+#include "../detail/base/ownership.hpp"
+#include "../detail/kernels/tables.hpp"
 #include "pair_layout.hpp"
 
 namespace posenc {
@@ -49,15 +44,15 @@ class Sinusoidal {
     const Index cosines = options.d_model / 2, sines = options.endpoint ? cosines : options.d_model - cosines;
     const double steps = options.endpoint ? static_cast<double>(cosines - 1) : static_cast<double>(options.d_model) / 2;
     const bool interleaved = options.layout == PairLayout::interleaved;
-    std::vector<detail::Wave> waves(detail::to_size(options.d_model));
+    std::vector<detail::AngleColumn> columns(detail::to_size(options.d_model));
     is_cosine_.resize(detail::to_size(detail::round_up(options.d_model, detail::AngleTable<Scalar>::padding)));
     for (Index channel = 0; channel < sines + cosines; ++channel) {
       const bool cosine = interleaved ? channel % 2 == 1 : channel >= sines;
       const Index pair = interleaved ? channel / 2 : channel % sines;
-      waves[detail::to_size(channel)].frequency = std::pow(options.theta, -static_cast<double>(pair) / steps);
+      columns[detail::to_size(channel)].frequency = std::pow(options.theta, -static_cast<double>(pair) / steps);
       is_cosine_[detail::to_size(channel)] = cosine ? 1 : 0;
     }
-    angles_ = {std::move(waves), 1};
+    angles_ = {columns, 1};
   }
 
   Sinusoidal(const Sinusoidal&) = default;
@@ -72,26 +67,10 @@ class Sinusoidal {
     return {.d_model = options_.d_model};
   }
 
-  POSENC_ISA_TAG void encode_embeddings(View<Scalar, 3> x, const Tokens& tokens) const {
+  void encode_embeddings(View<Scalar, 3> x, const Tokens& tokens) const {
     intact_.check("Sinusoidal");
-    using P = detail::Pack<Scalar>;
-    constexpr Index most = detail::Angles<Scalar>::most_columns;
-    alignas(detail::alignment) std::array<Scalar, most> wave;
-    for (Index piece = 0; piece < detail::divide_up(options_.d_model, most); ++piece) {
-      const detail::Span channels = detail::Span{0, options_.d_model}.piece(piece, most);
-      detail::Angles<Scalar> angles(angles_, channels, options_.offset);
-      for (Index token = 0; token < x.extent(1); ++token) {
-        angles.seek(tokens, token);
-        const auto angles_at = angles.one_axis();
-        for (Index i = 0; i < channels.size(); i += P::size) {
-          const detail::Phasor<Scalar> angle = angles_at(i);
-          const P cosine = is_equal(P::load(is_cosine_.data() + channels.first + i), P::all(1));
-          select(cosine, angle.cos, angle.sin).store(wave.data() + i);
-        }
-        for (Index row = 0; row < x.extent(0); ++row)
-          detail::add_row(wave.data(), channels.size(), &x(row, token, channels.first));
-      }
-    }
+    detail::kernels<detail::SinusoidKernel<Scalar>>().add(angles_, is_cosine_.data(), options_.offset,
+                                                          x.slice(2, 0, options_.d_model), tokens);
   }
 
   /// Adding a constant leaves the gradient as it is.

@@ -11,9 +11,8 @@
 #include <vector>
 
 #include "../core/encoding.hpp"
-#include "../core/error.hpp"
-#include "../core/ownership.hpp"
-#include "seeded_table.hpp"
+#include "../detail/base/ownership.hpp"
+#include "../detail/base/seeded_table.hpp"
 
 namespace posenc {
 

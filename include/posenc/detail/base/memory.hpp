@@ -1,0 +1,125 @@
+// Memory that the library owns. Its alignment is fixed, unlike that of Eigen's storage, which depends on -march.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <memory>
+#include <new>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "compiler.hpp"
+#include "span.hpp"
+
+namespace posenc::detail {
+
+inline constexpr Index alignment = 64;  // a cache line, and the widest pack
+
+template <class T>
+struct AlignedAllocator {
+  using value_type = T;  // NOLINT(readability-identifier-naming): the standard's name
+
+  AlignedAllocator() = default;
+  template <class Other>
+  AlignedAllocator(const AlignedAllocator<Other>& /*other*/) {}
+
+  T* allocate(std::size_t count) {
+    return static_cast<T*>(::operator new(count * sizeof(T), std::align_val_t{alignment}));
+  }
+  void deallocate(T* data, std::size_t /*count*/) { ::operator delete(data, std::align_val_t{alignment}); }
+  bool operator==(const AlignedAllocator&) const = default;
+};
+
+template <class T>
+using AlignedVector = std::vector<T, AlignedAllocator<T>>;
+
+/// The working memory of one call, taken on the calling thread before anything is written.
+///
+/// The thread keeps up to `kept_bytes` of it for its next call, so a decoding loop neither allocates nor faults pages.
+class Scratch {
+ public:
+  static constexpr std::size_t kept_bytes = std::size_t{16} << 20;
+
+  Scratch() = default;
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  // Blocks go back in reverse, so the same requests in the same order meet the same blocks.
+  POSENC_NOINLINE ~Scratch() {
+    std::size_t kept = 0;
+    for (const Block* block = spare().get(); block != nullptr; block = block->next.get()) kept += block->bytes;
+    while (taken_) {
+      if (kept + taken_->bytes > kept_bytes) taken_->resize(0);
+      kept += taken_->bytes;
+      move_top(taken_, spare());
+    }
+  }
+
+  /// Room for `count` objects, not initialised.
+  template <class T>
+  T* take(Index count) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    return static_cast<T*>(take_bytes(to_size(count) * sizeof(T)));
+  }
+
+ private:
+  struct Free {
+    void operator()(std::byte* data) const { AlignedAllocator<std::byte>().deallocate(data, 0); }
+  };
+
+  struct Block {
+    std::unique_ptr<std::byte, Free> data;
+    std::size_t bytes = 0;
+    std::unique_ptr<Block> next;
+
+    void resize(std::size_t wanted) {
+      data.reset();
+      bytes = 0;
+      if (wanted > 0) data.reset(AlignedAllocator<std::byte>().allocate(wanted));
+      bytes = wanted;
+    }
+  };
+
+  POSENC_NOINLINE void* take_bytes(std::size_t bytes) {
+    if (!spare()) spare() = std::make_unique<Block>();
+    move_top(spare(), taken_);
+    // Small blocks double, as a decoding loop asks for a little more at each step.
+    if (taken_->bytes < bytes) taken_->resize(bytes < kept_bytes / 16 ? std::bit_ceil(bytes) : bytes);
+    return taken_->data.get();
+  }
+
+  // A destructor that runs at the thread's or the program's end may call after the thread's blocks are gone.
+  std::unique_ptr<Block>& spare() {
+    thread_local bool gone = false;
+    if (gone) return unkept_;
+    thread_local struct Kept {
+      std::unique_ptr<Block> blocks;
+      ~Kept() { gone = true; }
+    } kept;
+    return kept.blocks;
+  }
+
+  static void move_top(std::unique_ptr<Block>& from, std::unique_ptr<Block>& to) {
+    std::swap(from->next, to);
+    std::swap(from, to);
+  }
+
+  std::unique_ptr<Block> taken_, unkept_;
+};
+
+/// One array for each of several owners, such as the workers of a team. No two share a cache line.
+template <class T>
+class Slots {
+ public:
+  Slots(Scratch& scratch, Index owners, Index count)
+      : stride_(align_up(count, alignment)), data_(scratch.take<T>(owners * stride_)) {}
+
+  T* operator[](Index owner) const { return data_ + owner * stride_; }
+
+ private:
+  Index stride_;
+  T* data_;
+};
+
+}  // namespace posenc::detail

@@ -1,0 +1,184 @@
+// The only way from JSON to a number: each value is taken with its type and range, and a wrong one is an Error that
+// names its key. Types are tested first, so nlohmann::json never throws.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "../base/check.hpp"
+#include "json_tree.hpp"
+
+namespace posenc::detail {
+
+// Each is several times what any model has, and together they bound the memory that a config can ask for.
+inline constexpr Index max_layers = 2048;
+inline constexpr Index max_heads = 4096;
+inline constexpr Index max_head_dim = 4096;
+inline constexpr Index max_context = Index{1} << 40;
+inline constexpr Index max_table_weights = Index{1} << 27;
+inline constexpr double least_factor = 1e-9, most_factor = 1e9;
+
+/// The names of one key, the strongest first. Empty ones are skipped.
+using Spellings = std::array<std::string_view, 2>;
+
+/// One value of a config. It is false where the key is missing or null.
+class Setting {
+ public:
+  Setting(const Check& check, std::optional<JsonValue> json, std::string name)
+      : check_(check), json_(json), name_(std::move(name)) {}
+
+  explicit operator bool() const { return exists() && !is_null(); }
+  bool exists() const { return json_.has_value(); }
+  bool is_null() const { return is(JsonKind::null); }
+  bool is_number() const { return exists() && json_->scalar().is_number(); }
+  bool is_empty() const { return !*this || (json_->is_container() && json_->length() == 0); }
+  bool equals(std::string_view word) const { return is(JsonKind::string) && text() == word; }
+  const std::string& name() const { return name_; }
+
+  /// `rule` completes "KEY must ...".
+  template <class... Values>
+  [[noreturn]] void refuse(std::string_view rule, const Values&... values) const {
+    check_.fail("{} must {}, got {}", name_, filled_in(rule, values...), shown());
+  }
+
+  template <class... Values>
+  void require(bool holds, std::string_view rule, const Values&... values) const {
+    if (!holds) refuse(rule, values...);
+  }
+
+  Index whole(Index least, Index most) const {
+    const bool fine = is_between(static_cast<double>(least), static_cast<double>(most)) && is_whole(number());
+    require(fine, "be a whole number between {} and {}", least, most);
+    return static_cast<Index>(number());
+  }
+
+  double real(double least, double most) const {
+    require(is_between(least, most), "be a number between {} and {}", least, most);
+    return number();
+  }
+
+  /// A multiplier that neither vanishes nor overflows in float.
+  double factor() const { return real(least_factor, most_factor); }
+
+  bool flag() const {
+    if (is(JsonKind::boolean)) return json_->scalar().get<bool>();
+    require(is_between(0, 1) && is_whole(number()), "be true or false");
+    return number() == 1;
+  }
+
+  std::string_view text() const {
+    require(is(JsonKind::string), "be a string");
+    return json_->text();
+  }
+
+  std::vector<Setting> list(Index least, Index most) const {
+    const bool fine = is(JsonKind::array) && to_size(least) <= json_->length() && json_->length() <= to_size(most);
+    require(fine, "be a list of {} values", least == most ? to_text(least) : filled_in("{} to {}", least, most));
+    std::vector<Setting> items;
+    while (items.size() < json_->length()) {
+      const JsonValue item = items.empty() ? json_->item(0) : items.back().json_->next_item();
+      items.emplace_back(check_, item, filled_in("{}[{}]", name_, items.size()));
+    }
+    return items;
+  }
+
+  /// Item `index` of a list that has a value for each of `layers`, or more.
+  Setting of_layer(Index index, Index layers) const {
+    require(is(JsonKind::array) && json_->length() >= to_size(layers), "be a list with a value for each of {} layers",
+            layers);
+    return {check_, json_->item(to_size(index)), filled_in("{}[{}]", name_, index)};
+  }
+
+  std::vector<std::string> keys(Index most) const {
+    require(is(JsonKind::object) && json_->length() <= to_size(most), "be an object of at most {} keys", most);
+    std::vector<std::string> all;
+    for (std::size_t index = 0; index < json_->length(); ++index) all.emplace_back(json_->key(index));
+    return all;
+  }
+
+  /// A member of this object, or with dots a member's member. A missing object has missing members.
+  Setting operator[](std::string_view path) const {
+    const std::size_t dot = path.find('.');
+    const std::string key(path.substr(0, dot));
+    require(!*this || is(JsonKind::object), "be an object");
+    const Setting member(check_, *this ? json_->member(key) : std::nullopt, name_.empty() ? key : name_ + "." + key);
+    return dot == std::string_view::npos ? member : member[path.substr(dot + 1)];
+  }
+
+  /// Another value under this one's name.
+  Setting with_value(JsonValue json) const { return {check_, json, name_}; }
+  Setting absent() const { return {check_, std::nullopt, name_}; }
+
+ private:
+  bool is(JsonKind kind) const { return exists() && json_->kind() == kind; }
+  double number() const { return json_->scalar().get<double>(); }
+
+  bool is_between(double least, double most) const {
+    return is_number() && is_finite(number()) && least <= number() && number() <= most;
+  }
+
+  std::string shown() const {
+    constexpr std::size_t longest = 60;
+    if (!exists()) return "nothing: the key is missing";
+    if (is(JsonKind::array)) return filled_in("a list of {}", json_->length());
+    if (is(JsonKind::object)) return "an object";
+    if (is(JsonKind::number_float)) return to_text(number());
+    const nlohmann::json start =
+        is(JsonKind::string) ? nlohmann::json(json_->text().substr(0, 2 * longest)) : json_->scalar();
+    const std::string all = start.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+    return all.size() <= longest ? all : all.substr(0, longest) + "...";
+  }
+
+  Check check_;
+  std::optional<JsonValue> json_;
+  std::string name_;
+};
+
+/// Two objects read as one: what is given, and behind it the defaults.
+class Settings {
+ public:
+  Settings(Setting given, Setting defaults) : given_(std::move(given)), defaults_(std::move(defaults)) {}
+
+  const Setting& given() const { return given_; }
+  Setting usual(std::string_view key) const { return defaults_[key]; }
+
+  /// Null reads as absent.
+  Setting operator[](std::string_view key) const { return any_of({key}); }
+
+  Setting any_of(const Spellings& keys) const {
+    for (const Setting* object : {&given_, &defaults_}) {
+      for (const std::string_view key : keys) {
+        if (key.empty()) continue;
+        if (Setting found = (*object)[key]) return found;
+      }
+    }
+    return given_[keys.front()];
+  }
+
+  /// For the keys where null turns the default off.
+  Setting nullable(const Spellings& keys) const {
+    for (const std::string_view key : keys) {
+      if (!key.empty() && given_[key].exists()) return given_[key];
+    }
+    return any_of(keys);
+  }
+
+  /// Whether the key has a default, if only null. A key that few model types know is read only by those that declare
+  /// it; for the others it is an unknown key.
+  bool declares(std::string_view key) const { return defaults_[key].exists(); }
+
+  bool has_own(std::string_view key) const { return declares(key) && (*this)[key]; }
+  bool is_on(std::string_view key) const { return has_own(key) && (*this)[key].flag(); }
+  bool is_off(std::string_view key) const { return has_own(key) && !(*this)[key].flag(); }
+
+ private:
+  Setting given_, defaults_;
+};
+
+}  // namespace posenc::detail

@@ -1,0 +1,63 @@
+// Compiles the kernels once for each instruction set, in a namespace named after it, and chooses a set at run time.
+//
+// Inside a `target` region the compiler may use that set, whatever the file's flags. So every header comes first, and
+// the other .inl files include none: a shared inline function that was compiled in a region would break a lesser CPU.
+#include <bit>
+#include <complex>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "choice.hpp"
+
+#if defined(POSENC_X86_64)
+#include <immintrin.h>
+#endif
+
+#define POSENC_PRAGMA(...) _Pragma(#__VA_ARGS__)
+#if defined(__clang__)
+#define POSENC_BEGIN_TARGET(features) \
+  POSENC_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define POSENC_END_TARGET POSENC_PRAGMA(clang attribute pop)
+#else
+#define POSENC_BEGIN_TARGET(features) POSENC_PRAGMA(GCC push_options) POSENC_PRAGMA(GCC target(features))
+#define POSENC_END_TARGET POSENC_PRAGMA(GCC pop_options)
+#endif
+
+namespace posenc::detail {
+POSENC_BEGIN_INTRINSICS
+
+namespace POSENC_LEAST_SET {
+#include POSENC_LEAST_SET_FILE
+}  // namespace POSENC_LEAST_SET
+
+#if defined(POSENC_DISPATCH)
+POSENC_BEGIN_TARGET("avx2,fma,f16c")
+namespace avx2 {
+#include "sets/avx2.inl"
+}  // namespace avx2
+POSENC_END_TARGET
+
+POSENC_BEGIN_TARGET("avx2,fma,f16c,avx512f,avx512dq,avx512vl,avx512bw")
+namespace avx512 {
+#include "sets/avx512.inl"
+}  // namespace avx512
+POSENC_END_TARGET
+#endif
+
+POSENC_END_INTRINSICS
+
+template <class Table>
+const Table& kernels() {
+  // Made by the compiler, so no code of a set runs before that set is chosen.
+  static constexpr Table tables[] = {
+    POSENC_LEAST_SET::table_of<Table>(),
+#if defined(POSENC_DISPATCH)
+    avx2::table_of<Table>(),
+    avx512::table_of<Table>(),
+#endif
+  };
+  return tables[min_of(chosen_level(), std::size(tables) - 1)];
+}
+
+}  // namespace posenc::detail

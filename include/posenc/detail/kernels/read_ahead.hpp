@@ -1,0 +1,46 @@
+// ReadAhead: fetches the next tile into cache at the pace at which products use up this one, so that memory and
+// arithmetic run side by side. Decoding is bound by memory, and the hardware alone looks too short a way ahead.
+//
+// It reads two tensors in turn, as two streams get more from memory than one, and a row at a time, as a processor
+// drops the requests of a longer burst.
+#pragma once
+
+#include <cstdint>
+
+#include "../base/memory.hpp"
+
+namespace posenc::detail {
+
+/// Asks for the line at `bytes` past `base`, into the second-level cache. It never faults, so the address may be any.
+POSENC_INLINE void prefetch([[maybe_unused]] const void* base, [[maybe_unused]] Index bytes) {
+#if defined(__GNUC__)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(base) + bytes), 0, 2);
+#endif
+}
+
+struct ReadAhead {
+  struct Rows {
+    const void* first = nullptr;
+    Index bytes = 0, stride = 0;  // of one row, and from it to the next
+  };
+
+  Rows a = {}, b = {};
+  Index count = 0, work_per_row = 0;  // that many rows of both, one for every so many multiplications
+  Index next = 0, credit = 0;
+
+  bool active() const { return next < count; }
+
+  POSENC_NOINLINE void keep_up_with(Index work) {
+    for (credit += work; credit >= work_per_row && active(); credit -= work_per_row, ++next) {
+      for (Index byte = 0; byte < max_of(a.bytes, b.bytes); byte += alignment) {
+        if (byte < a.bytes) prefetch(a.first, next * a.stride + byte);
+        if (byte < b.bytes) prefetch(b.first, next * b.stride + byte);
+      }
+      // One line of the tile after that, so that its page is translated by the time it is fetched.
+      prefetch(a.first, (next + count) * a.stride);
+      prefetch(b.first, (next + count) * b.stride);
+    }
+  }
+};
+
+}  // namespace posenc::detail

@@ -1,0 +1,194 @@
+// The tables of kernels, and the plain data that kernels take. The rest of the library knows them by this header alone.
+//
+// A kernel is a leaf loop over packs, the SIMD registers of one instruction set. kernels<Table>() gives those of the
+// set in use. Each table is compiled only where it is asked for, so a file that rotates keys does not pay for
+// attention.
+#pragma once
+
+#include <array>
+#include <limits>
+
+#include "../../core/tokens.hpp"
+#include "../../core/view.hpp"
+#include "../base/convert.hpp"
+#include "angle_table.hpp"
+#include "read_ahead.hpp"
+
+namespace posenc::detail {
+
+template <class Table>
+const Table& kernels();
+
+struct InstructionSet {
+  const char* name;
+};
+
+/// Row-major. The stride counts elements, and may be 0.
+template <class T>
+struct Matrix {
+  T* data;
+  Index rows, columns, stride;
+
+  T* operator[](Index row) const { return data + row * stride; }
+  operator Matrix<const T>() const
+    requires(!std::is_const_v<T>)
+  {
+    return {data, rows, columns, stride};
+  }
+};
+
+/// Between Scalars and rows of a user's elements, whose stride counts bytes. `load` also fetches a few rows further on.
+template <class Scalar>
+struct Conversion {
+  void (*load)(const std::byte* from, Index stride, const Matrix<Scalar>& to);
+  void (*store)(const Matrix<const Scalar>& from, std::byte* to, Index stride);
+};
+
+template <class Scalar, Element T>
+struct ConversionKernels : Conversion<Scalar> {};
+
+template <class Scalar>
+struct RowKernels {
+  void (*add)(const Matrix<const Scalar>& from, Scalar* to, Index to_stride);
+  void (*scale)(const Matrix<Scalar>& rows, Scalar factor);
+  /// For each row, its largest |element|, or -1 where an element or their sum is not finite.
+  void (*magnitudes)(const Matrix<const Scalar>& rows, Scalar* to);
+  /// totals = beta x totals + alpha x partial, and partial = 0.
+  void (*flush)(Scalar* partial, Index count, double* totals, double beta, double alpha);
+};
+
+template <class Scalar>
+struct RotationKernel {
+  void (*rotate)(const AngleTable<Scalar>&, bool interleaved, const View<Scalar, 3>& x, const Tokens&);
+};
+
+template <class Scalar>
+struct SinusoidKernel {
+  void (*add)(const AngleTable<Scalar>&, const Scalar* is_cosine, Index shift, const View<Scalar, 3>& x, const Tokens&);
+};
+
+/// A product takes at most this many rows of A at a time.
+inline constexpr Index panel_rows = 6;
+
+/// The rows of A and of C in one product.
+template <class Scalar>
+struct RowPanel {
+  Index rows;
+  const Scalar* a;
+  Index a_stride;
+  Scalar* c;
+  Index c_stride;
+  const Scalar* beta = nullptr;  // for multiply: C[row] = beta[row] x C[row] + the product; null overwrites
+};
+
+/// As `beta`, it makes multiply add to C.
+template <class Scalar>
+inline constexpr std::array<Scalar, panel_rows> accumulate = {1, 1, 1, 1, 1, 1};
+
+/// Strides count B's own elements.
+struct MatrixB {
+  const void* data;
+  Index rows, columns, stride;
+  Index panel_stride = 0;      // for multiply: from one panel of columns to the next; 0 if B is not packed in panels
+  ReadAhead* ahead = nullptr;  // of what the next product will need
+};
+
+template <class Scalar>
+using Product = void (*)(const RowPanel<Scalar>&, const MatrixB&);
+
+/// With a B of elements T. Both are null where this instruction set has no quick way from T to Scalar.
+template <class Scalar, Element T = Scalar>
+struct ProductKernels {
+  Product<Scalar> multiply;  // C = A B
+  Product<Scalar> dot;       // C = A B^T
+};
+
+/// The score of a hidden key. Finite, so that -Ofast keeps its meaning.
+template <class Scalar>
+inline constexpr Scalar hidden = std::numeric_limits<Scalar>::lowest();
+
+/// Weights that are smaller powers of two than this add nothing to a sum, and their subnormal products are slow.
+template <class Scalar>
+inline constexpr Scalar least_power = std::is_same_v<Scalar, float> ? -64 : -256;
+
+/// One query over one tile of keys. Column j belongs to the tile's key j.
+template <class Scalar>
+struct ScoreRow {
+  Span columns;                       // from the first key that it may see to the last
+  const Scalar* bias = nullptr;       // the encoding's, from columns.first
+  const float* given_bias = nullptr;  // the options', from column 0
+  const bool* mask = nullptr;         // likewise
+  Scalar max = 0, sum = 0;
+};
+
+/// Up to panel_rows queries over one tile of keys.
+template <class Scalar>
+struct ScorePanel {
+  Matrix<Scalar> scores = {};
+  Span columns = {};  // those of all its rows
+  std::array<ScoreRow<Scalar>, panel_rows> rows = {};
+  Scalar softcap = 0;             // 0 for none
+  Scalar* slopes = nullptr;       // if given, it gets the softcap's derivatives, laid out as the scores
+  bool given_bias_varies = true;  // along the keys
+  bool nan_safe = false;          // lets the encoding's bias hide a key whose product is NaN, at a cost
+};
+
+template <class Scalar>
+struct TileKernels {
+  Index pack, panel;  // the Scalars in a pack, and the columns in a panel of B: powers of two
+  void (*transpose)(const Matrix<const Scalar>& from, Scalar* to, Index to_stride);
+  /// To [panel][row][panel's columns], with zeros up to a whole pack.
+  void (*to_panels)(const Matrix<const Scalar>& from, Scalar* to, Index panel_stride);
+  void (*squared_norms)(const Matrix<const Scalar>& rows, Scalar* to);
+  void (*maxima)(const Matrix<const Scalar>& rows, Scalar* to);
+  /// From products to scores, in the whole packs that cover the columns. Each row's `max` becomes its largest.
+  void (*finish_scores)(ScorePanel<Scalar>&);
+  /// From scores to e^(score - the row's max). Each row's `sum` becomes their sum.
+  void (*exponentiate)(ScorePanel<Scalar>&);
+};
+
+/// What the backward pass knows of a query's softmax.
+template <class Scalar>
+struct SoftmaxRow {
+  // The log-sum-exp is the sum of these two. One float would lose the logarithm beside a bias of -1e9.
+  Scalar log_sum = 0, log_sum_rest = 0;
+  Scalar mean = 0;  // of d_out . v under the row's weights, which is d_out . out
+};
+
+template <class Scalar>
+struct GradientKernels {
+  void (*add_to_totals)(const Matrix<const Scalar>& from, double* to, Index to_stride);
+  Scalar (*dot_rows)(const Scalar* a, const Scalar* b, Index count);
+  /// From scores to weights, and from d_out . v, laid out as they are, to the scores' gradient.
+  void (*softmax_backward)(const ScorePanel<Scalar>&, const SoftmaxRow<Scalar>*, Scalar* d_scores);
+  void (*softcap_backward)(const ScorePanel<Scalar>&, Scalar* d_scores);
+};
+
+}  // namespace posenc::detail
+
+#if defined(POSENC_IMPLEMENTATION) || !defined(POSENC_SEPARATE_COMPILATION)
+#include "dispatch.inl"
+#endif
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
+#define POSENC_COMPILED_TABLE(...) POSENC_COMPILED(const __VA_ARGS__& kernels<__VA_ARGS__>())
+#define POSENC_COMPILED_ELEMENT(Scalar, T)             \
+  POSENC_COMPILED_TABLE(ConversionKernels<Scalar, T>); \
+  POSENC_COMPILED_TABLE(ProductKernels<Scalar, T>)
+#define POSENC_COMPILED_TABLES(Scalar)              \
+  POSENC_COMPILED_ELEMENT(Scalar, float);           \
+  POSENC_COMPILED_ELEMENT(Scalar, double);          \
+  POSENC_COMPILED_ELEMENT(Scalar, Eigen::half);     \
+  POSENC_COMPILED_ELEMENT(Scalar, Eigen::bfloat16); \
+  POSENC_COMPILED_TABLE(RowKernels<Scalar>);        \
+  POSENC_COMPILED_TABLE(RotationKernel<Scalar>);    \
+  POSENC_COMPILED_TABLE(SinusoidKernel<Scalar>);    \
+  POSENC_COMPILED_TABLE(TileKernels<Scalar>);       \
+  POSENC_COMPILED_TABLE(GradientKernels<Scalar>)
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace posenc::detail {
+POSENC_COMPILED_TABLE(InstructionSet);
+POSENC_COMPILED_TABLES(float);
+POSENC_COMPILED_TABLES(double);
+}  // namespace posenc::detail

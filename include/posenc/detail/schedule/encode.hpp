@@ -1,0 +1,120 @@
+// The four calls: their checks, and how their work is cut into tasks.
+#pragma once
+
+#include "../base/sizes.hpp"
+#include "../base/team.hpp"
+#include "staging.hpp"
+
+namespace posenc::detail {
+
+/// Runs one hook over x[group, row, token, channel], where the rows of a group share their positions.
+template <class Scalar>
+POSENC_NOINLINE void encode_in_place(const Encode<Scalar>& hook, const Operand<Scalar>& x,
+                                     const CallPositions& positions, const Threads& threads) {
+  constexpr Index elements_per_thread = 1 << 16;
+  if (x.empty()) return;
+  const Index groups = x.extents[0], tokens = x.extents[2], elements = groups * x.extents[1] * tokens * x.width();
+  const Team team(threads, elements / elements_per_thread);
+  // In a short call small pieces make up for a thread that wakes late. In a long one, large pieces stream better.
+  const Index per_thread = elements < 64 * elements_per_thread ? 8 : 1;
+  const Index parts = team.size() == 1 ? 1 : divide_up(per_thread * team.size(), groups);
+  const Index length = divide_up(tokens, parts), pieces = divide_up(tokens, length);
+
+  Scratch scratch;
+  std::optional<Slots<Scalar>> buffers;
+  if (!x.holds_scalars()) buffers.emplace(scratch, team.size(), Staging(x).size);
+  team.run(groups * pieces, [&](Index task, Index worker) {
+    const Index group = task / pieces;
+    const Span some = Span{0, tokens}.piece(task % pieces, length);
+    const Operand<Scalar> part = x.slice(0, {group, group + 1}).slice(2, some);
+    if (buffers) return copy_encoded(part, part, hook, positions.tokens(group, some.first), (*buffers)[worker]);
+    constexpr Index bytes = sizeof(Scalar);
+    hook({reinterpret_cast<Scalar*>(part.data),
+          {x.extents[1], some.size(), x.width()},
+          {x.strides[1] / bytes, x.strides[2] / bytes, 1}},
+         positions.tokens(group, some.first));
+  });
+}
+
+template <class Scalar>
+void run_embeddings(const Check& check, std::string_view name, const Hooks<Scalar>& hooks, const Operand<Scalar>& x,
+                    const Positions& given, const Threads& threads) {
+  const CallPositions positions(check, "positions", given, x.extents[1], x.extents[2]);
+  if (!hooks.embeddings) return;
+  check_size(check, name, "d_model", hooks.limits.d_model, x.width());
+  positions.check_limits(check, hooks.limits);
+  check_writable(check, name, x);
+  // With positions of its own, each batch row is a group.
+  encode_in_place(hooks.embeddings, positions.batch() > 1 ? x.transposed(0, 1) : x, positions, threads);
+}
+
+template <class Scalar>
+void run_heads(const Check& check, std::string_view name, const Hooks<Scalar>& hooks, Stages stage,
+               const Operand<Scalar>& x, const Positions& given, const Threads& threads) {
+  const Encode<Scalar>& hook = stage == Stages::query ? hooks.queries : hooks.keys;
+  const CallPositions positions(check, "positions", given, x.extents[0], x.extents[2]);
+  if (!hook) return;
+  if (stage == Stages::query) check_size(check, name, "heads", hooks.limits.heads, x.extents[1]);
+  check_size(check, name, "head_dim", hooks.limits.head_dim, x.width());
+  positions.check_limits(check, hooks.limits);
+  check_writable(check, name, x);
+  encode_in_place(hook, x, positions, threads);
+}
+
+/// The rows of scores[batch, head, query, key], checked against their positions and an encoding.
+struct ScoreRows {
+  Extents shape;
+  CallPositions queries, keys;
+
+  template <class Scalar>
+  ScoreRows(const Check& check, std::string_view name, const Hooks<Scalar>& hooks, const Region& scores,
+            const Positions& query_positions, const Positions& key_positions)
+      : shape(scores.extents),
+        queries(check, "query positions", query_positions, shape[0], shape[2]),
+        keys(check, "key positions", key_positions, shape[0], shape[3]) {
+    if (!hooks.add_bias) return;
+    check_size(check, name, "heads", hooks.limits.heads, shape[1]);
+    queries.check_limits(check, hooks.limits);
+    keys.check_limits(check, hooks.limits);
+  }
+
+  void for_each(Callback<void(Index batch, Index head, Index query, double position, const Tokens& keys)> visit) const {
+    for (Index index = 0; shape[3] > 0 && index < shape[0] * shape[1] * shape[2]; ++index) {
+      const Index batch = index / (shape[1] * shape[2]), query = index % shape[2];
+      visit(batch, index / shape[2] % shape[1], query, queries.tokens(batch, 0).position(query), keys.tokens(batch, 0));
+    }
+  }
+};
+
+template <class Scalar>
+void run_bias(const Hooks<Scalar>& hooks, const Operand<Scalar>& scores, const Positions& query_positions,
+              const Positions& key_positions) {
+  const Check check("add_bias");
+  const ScoreRows rows(check, "scores", hooks, scores, query_positions, key_positions);
+  if (!hooks.add_bias || scores.empty()) return;
+  check_writable(check, "scores", scores);
+
+  const Index count = scores.width();
+  Distances distances;
+  if (rows.keys.consecutive()) distances = {rows.keys, {0, count}, rows.queries, scores.extents[2], 1};
+  Scratch scratch;
+  Scalar* const table = scratch.take<Scalar>(distances.size());
+  Scalar* const buffer = scratch.take<Scalar>(scores.holds_scalars() ? 0 : count);
+  rows.for_each([&](Index batch, Index head, Index query, double position, const Tokens& keys) {
+    Scalar* const row = scores.holds_scalars() ? reinterpret_cast<Scalar*>(scores.row(batch, head, query)) : buffer;
+    if (row == buffer) scores.load(batch, head, query, buffer);
+    if (distances.empty()) {
+      hooks.add_bias(head, position, keys, count, row);
+    } else {
+      if (query == 0) distances.fill(hooks.add_bias, head, table);
+      kernels<RowKernels<Scalar>>().add({table + distances.entry(position, keys.position(0)), 1, count, 0}, row, 0);
+    }
+    if (row == buffer) scores.store(batch, head, query, buffer);
+  });
+}
+
+POSENC_COMPILED_FUNCTION(run_embeddings);
+POSENC_COMPILED_FUNCTION(run_heads);
+POSENC_COMPILED_FUNCTION(run_bias);
+
+}  // namespace posenc::detail

@@ -1,0 +1,71 @@
+// KeyPacker: lays keys and values out in panels for `multiply`, 64 at a time, in the forward and the backward pass.
+//
+//   transposed   [panel of keys][width][key in the panel]      to be scored: lanes run along the keys
+//   by key       [panel of channels][key][channel in the panel]   to be weighted: lanes run along the channels
+#pragma once
+
+#include "key_tiles.hpp"
+
+namespace posenc::detail {
+
+template <class Scalar>
+class KeyPacker {
+ public:
+  static constexpr Index piece_keys = 64;
+
+  const TileKernels<Scalar>& tiles = kernels<TileKernels<Scalar>>();
+
+  explicit KeyPacker(const AttentionCall<Scalar>& call) : p_(call) {}
+
+  Index buffer_size() const { return piece_keys * max_of(p_.head_dim, p_.value_dim); }
+
+  /// A piece's keys or values, in whole panels, with zeros for those that no query needs.
+  Matrix<Scalar> load_keys(KvHead head, Span piece, Scalar* buffer) const {
+    const Span real = piece.within(needed_);
+    p_.source.load_keys(head, real, buffer + (real.first - piece.first) * p_.head_dim);
+    return padded(buffer, real.shifted(-piece.first), p_.head_dim);
+  }
+  Matrix<Scalar> load_values(KvHead head, Span piece, Scalar* buffer) const {
+    const Span real = piece.within(needed_);
+    p_.source.load_values(head, real, buffer + (real.first - piece.first) * p_.value_dim);
+    return padded(buffer, real.shifted(-piece.first), p_.value_dim);
+  }
+
+  /// Each writes a piece that starts at key `first` of the layout at `to`.
+  void write_transposed(const Matrix<Scalar>& piece, Index first, Scalar* to) const {
+    for (Index key = 0; key < piece.rows; key += tiles.panel) {
+      tiles.transpose({piece[key], tiles.panel, piece.columns, piece.stride}, to + (first + key) * piece.columns,
+                      tiles.panel);
+    }
+  }
+  void write_by_key(const Matrix<Scalar>& piece, Index first, Scalar* to, Index keys) const {
+    tiles.to_panels(piece, to + first * tiles.panel, keys * tiles.panel);
+  }
+
+  /// Each reads such a layout from key `first` on.
+  TileFactor<Scalar> transposed(const Scalar* data, Index first, Index width) const {
+    return {multiply_, {data + first * width, width, 0, tiles.panel, width * tiles.panel}, width * bytes, true};
+  }
+  TileFactor<Scalar> by_key(const Scalar* data, Index first, Index width, Index keys) const {
+    return {multiply_,
+            {data + first * tiles.panel, 0, align_up(width, tiles.pack), tiles.panel, keys * tiles.panel},
+            tiles.panel * bytes,
+            true};
+  }
+
+ private:
+  static constexpr Index bytes = sizeof(Scalar);
+
+  POSENC_NOINLINE Matrix<Scalar> padded(Scalar* buffer, Span real, Index width) const {
+    const Matrix<Scalar> piece{buffer, align_up(real.last, tiles.panel), width, width};
+    std::fill(piece[0], piece[real.first], Scalar{0});
+    std::fill(piece[real.last], piece[piece.rows], Scalar{0});
+    return piece;
+  }
+
+  const AttentionCall<Scalar>& p_;
+  Span needed_ = p_.needed();
+  Product<Scalar> multiply_ = kernels<ProductKernels<Scalar>>().multiply;
+};
+
+}  // namespace posenc::detail

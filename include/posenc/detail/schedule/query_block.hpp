@@ -1,0 +1,150 @@
+// QueryBlock: the unit of work. Some queries of every head that shares one KV head, so each tile of keys is read once
+// for all of them, and the state of their softmax.
+#pragma once
+
+#include "packed_keys.hpp"
+#include "softmax.hpp"
+
+namespace posenc::detail {
+
+/// Room for the states of some blocks of up to `rows` rows.
+template <class Scalar>
+class BlockStates {
+ public:
+  POSENC_NOINLINE BlockStates(const Problem& problem, Scratch& scratch, Index blocks, Index rows)
+      : stride_(align_up(problem.value_dim, kernels<TileKernels<Scalar>>().pack)),
+        rows_(scratch, blocks, rows),
+        partial_(scratch, blocks, rows * stride_),
+        totals_(scratch, blocks, rows * stride_) {}
+
+  RunningRow<Scalar>* rows(Index block) const { return rows_[block]; }
+  ValueSums<Scalar> sums(Index block) const { return {partial_[block], totals_[block], stride_}; }
+
+ private:
+  Index stride_;
+  Slots<RunningRow<Scalar>> rows_;
+  Slots<Scalar> partial_;
+  Slots<double> totals_;
+};
+
+template <class Scalar>
+class QueryBlock {
+  using Row = RunningRow<Scalar>;
+
+ public:
+  /// Calls its argument with each tile of the block's keys.
+  using Tiles = Callback<void(Callback<void(KeyTile<Scalar>&)>)>;
+
+  /// It keeps its encoded queries in `q`, [rows, head_dim], and the rest in one of the states.
+  QueryBlock(const QueryRows<Scalar>& queries, Scalar* q, const BlockStates<Scalar>& states, Index state)
+      : p_(queries.p),
+        queries_(queries),
+        count_(queries.count()),
+        q_(q),
+        rows_(states.rows(state)),
+        out_(states.sums(state)) {}
+
+  /// The queries have then seen no key.
+  POSENC_NOINLINE void start() const {
+    queries_.encode(q_);
+    queries_.describe(rows_);
+    std::array<Scalar, 64> squares;
+    for (Index r = 0; r < count_; ++r) {
+      const Matrix<const Scalar> next{q_ + r * p_.head_dim, min_of<Index>(64, count_ - r), p_.head_dim, p_.head_dim};
+      if (r % 64 == 0) kernels<TileKernels<Scalar>>().squared_norms(next, squares.data());
+      if (is_finite(squares[to_size(r % 64)])) rows_[r].norm = norm_bound(squares[to_size(r % 64)], p_.head_dim);
+    }
+    std::fill_n(out_.partial, count_ * out_.stride, Scalar{0});
+  }
+
+  void attend(KeyTile<Scalar>& tile, SoftmaxStep<Scalar>& step) const { step.run(tile, count_, rows_, q_, out_); }
+
+  POSENC_NOINLINE bool is_result_finite() const {
+    Scalar magnitude = 0;
+    kernels<RowKernels<Scalar>>().magnitudes({out_.partial, 1, count_ * out_.stride, 0}, &magnitude);
+    double sum = 0;
+    for (Index r = 0; r < count_; ++r) {
+      sum += rows_[r].sum;
+      for (Index i = 0; rows_[r].has_totals && i < out_.stride; ++i) sum += out_.from(r).totals[i];
+    }
+    return magnitude >= 0 && is_finite(sum);
+  }
+
+  /// Joins the partial result of the same queries over other keys.
+  void merge(const QueryBlock& other) const {
+    for (Index r = 0; r < count_; ++r) {
+      Row &row = rows_[r], &more = other.rows_[r];
+      const ValueSums<Scalar> own = out_.from(r), added = other.out_.from(r);
+      const Scalar max = max_of(row.max, more.max);
+      const double own_factor = std::exp(row.max - max), factor = std::exp(more.max - max);
+      row.max = max;
+      row.sum = row.sum * own_factor + more.sum * factor;
+      own.flush(row, own_factor);
+      kernels<RowKernels<Scalar>>().flush(added.partial, own.stride, own.totals, 1, more.partial_scale * factor);
+      for (Index i = 0; more.has_totals && i < own.stride; ++i)
+        own.totals[i] += added.totals[i] * (more.totals_scale * factor);
+    }
+  }
+
+  /// For a block that has seen all its keys, which `tiles` gives again if the attention weights are wanted.
+  POSENC_NOINLINE void store(const BiasTable<Scalar>& biases, Tiles tiles) const {
+    const Index batch = queries_.kv_head.batch;
+    const RowKernels<Scalar>& row_kernels = kernels<RowKernels<Scalar>>();
+    for (Index r = 0; r < count_; ++r) {
+      Row& row = rows_[r];
+      const ValueSums<Scalar> values = out_.from(r);
+      const bool saw_no_key = is_finite(row.sum) && row.sum == 0;
+      const double inverse = saw_no_key ? 1 : 1 / row.sum;
+      if (row.has_totals) {
+        values.flush(row, inverse);
+        for (Index i = 0; i < values.stride; ++i) values.partial[i] = static_cast<Scalar>(values.totals[i]);
+      } else {
+        row_kernels.scale({values.partial, 1, values.stride, 0}, static_cast<Scalar>(row.partial_scale * inverse));
+      }
+      if (p_.options.log_sum_exp.data() == nullptr) continue;
+      p_.options.log_sum_exp(batch, row.head, row.query) =
+          saw_no_key ? std::numeric_limits<double>::lowest() : biases.shift(batch, row) + row.max + std::log(row.sum);
+    }
+    queries_.store(out_.partial, out_.stride, p_.out);
+    if (is_given(p_.options.attention_weights) && p_.keys > 0) store_weights(biases, tiles);
+  }
+
+ private:
+  // The fused pass never holds a whole row of weights. So once the maxima and sums are known, the same tiles are scored
+  // again. The queries are encoded again too, as another block may have used their buffer.
+  void store_weights(const BiasTable<Scalar>& biases, Tiles tiles) const {
+    const Index batch = queries_.kv_head.batch;
+    const auto weights_of = [&](const Row& row) {
+      return &p_.options.attention_weights(batch, row.head, row.query, 0);
+    };
+    for (Index r = 0; r < count_; ++r) std::fill_n(weights_of(rows_[r]), p_.keys, 0.0F);
+    queries_.encode(q_);
+    Scorer<Scalar> scorer(p_, biases, batch, true);
+    alignas(alignment) std::array<Scalar, panel_rows * most_tile_keys> buffer;
+    tiles([&](KeyTile<Scalar>& tile) {
+      scorer.move_to(tile.keys);
+      for (Index first = 0; first < count_; first += panel_rows) {
+        const Matrix<Scalar> scores{buffer.data(), min_of(panel_rows, count_ - first), most_tile_keys, most_tile_keys};
+        for (Index r = 0; r < scores.rows; ++r) scorer.set_row(r, rows_[first + r]);
+        scorer.score(tile, q_ + first * p_.head_dim, scores);
+        for (Index r = 0; r < scores.rows; ++r) {
+          const Row& row = rows_[first + r];
+          for (Span i = scorer.panel.rows[to_size(r)].columns; !i.empty(); ++i.first) {
+            if (is_lowest_or_less(scores[r][i.first])) continue;
+            weights_of(row)[tile.keys.first + i.first] =
+                static_cast<float>(std::exp(scores[r][i.first] - row.max) / row.sum);
+          }
+        }
+      }
+    });
+  }
+
+  const AttentionCall<Scalar>& p_;
+  QueryRows<Scalar> queries_;
+  Index count_;
+  Scalar* q_;
+  Row* rows_;
+  ValueSums<Scalar> out_;
+};
+
+}  // namespace posenc::detail

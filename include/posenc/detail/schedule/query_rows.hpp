@@ -1,0 +1,62 @@
+// QueryRows: some queries of every head that shares one KV head, as the rows of one matrix.
+#pragma once
+
+#include "../call/key_source.hpp"
+
+namespace posenc::detail {
+
+/// One query of one head.
+struct Query {
+  Index head, query;
+  Span range;  // of the keys that it may see
+  double position;
+};
+
+/// The queries of the group's first head come first, then those of the next.
+template <class Scalar>
+struct QueryRows {
+  const AttentionCall<Scalar>& p;
+  KvHead kv_head;
+  Span queries;
+
+  /// How many queries make a block of about `rows` rows.
+  static Index per_block(const Problem& p, Index rows) {
+    return min_of(round_up(divide_up(rows, p.group()), panel_rows), p.queries);
+  }
+
+  Index count() const { return p.group() * queries.size(); }
+  Tokens tokens() const { return p.query_positions.tokens(kv_head.batch, queries.first); }
+
+  /// Sets each row to {its Query}.
+  template <class Row>
+  void describe(Row* rows) const {
+    const Tokens own = tokens();
+    for (Span heads = p.heads_of(kv_head); !heads.empty(); ++heads.first) {
+      for (Index i = 0; i < queries.size(); ++i) {
+        *rows++ = {{heads.first, queries.first + i, p.visible.range(queries.first + i), own.position(i)}};
+      }
+    }
+  }
+
+  /// From a tensor laid out as q or out, to [count(), its width].
+  void load(const Operand<Scalar>& x, Scalar* to) const {
+    for (Span heads = p.heads_of(kv_head); !heads.empty(); ++heads.first, to += queries.size() * x.width()) {
+      x.load(kv_head.batch, heads.first, queries.first, to, queries.size());
+    }
+  }
+
+  void store(const Scalar* from, Index stride, const Operand<Scalar>& x) const {
+    for (Span heads = p.heads_of(kv_head); !heads.empty(); ++heads.first, from += queries.size() * stride) {
+      x.store(kv_head.batch, heads.first, queries.first, from, queries.size(), stride);
+    }
+  }
+
+  /// Loads, encodes and scales q.
+  POSENC_NOINLINE void encode(Scalar* to) const {
+    load(p.q, to);
+    if (p.hooks.queries) p.hooks.queries({to, {p.group(), queries.size(), p.head_dim}}, tokens());
+    kernels<RowKernels<Scalar>>().scale({to, 1, count() * p.head_dim, 0}, static_cast<Scalar>(p.scale));
+  }
+};
+
+}  // namespace posenc::detail

@@ -1,0 +1,192 @@
+// One step of the online softmax (Milakov and Gimelshein 2018; Dao et al. 2022): a panel of rows meets a tile of keys.
+//
+// A row is one query of one head. It keeps its running maximum, m, the sum of e^(score - m), and the values summed
+// with those weights. When m rises, both sums shrink by e^(old m - new m).
+//
+// Values are summed in Scalar until that partial sum outweighs the next tile's by 8 to 1. It is then flushed to totals
+// in double, so all the additions between tiles cost 9 roundings at most, however many keys there are.
+//
+// A row leaves out keys that are each proved to weigh less than 2^-24 / keys (2^-53 in double) of its sum so far: all
+// that is left out is then below the rounding of that sum. The proof is Cauchy-Schwarz, score <= |q| x the longest key
+// + the largest bias, and keys whose values are larger than the least seen so far must weigh less in proportion.
+#pragma once
+
+#include "scorer.hpp"
+
+namespace posenc::detail {
+
+template <class Scalar>
+struct RunningRow : Query {
+  Scalar norm = -1;  // bounds |scale x q|; negative if that is not finite
+  Scalar max = hidden<Scalar> * (1 - std::numeric_limits<Scalar>::epsilon());  // above hidden, which so weighs nothing
+  Scalar log_sum = max;                                                // at most the logarithm of the sum of e^score
+  Scalar log_least_value = std::numeric_limits<Scalar>::max_exponent;  // among the tiles seen
+  double sum = 0;
+  double partial_sum = 0;  // the part of it whose values are not flushed
+  bool has_totals = false;
+  double totals_scale = 1, partial_scale = 1;  // by which each has yet to be multiplied
+};
+
+/// The weighted sums of some rows' values.
+template <class Scalar>
+struct ValueSums {
+  Scalar* partial;
+  double* totals;
+  Index stride;
+
+  ValueSums from(Index r) const { return {partial + r * stride, totals + r * stride, stride}; }
+
+  /// Of the first row. The whole sum is also multiplied by `factor`.
+  POSENC_NOINLINE void flush(RunningRow<Scalar>& row, double factor = 1) const {
+    if (!row.has_totals) std::fill_n(totals, stride, 0.0);
+    kernels<RowKernels<Scalar>>().flush(partial, stride, totals, row.totals_scale * factor, row.partial_scale * factor);
+    row.partial_sum = 0;
+    row.has_totals = true;
+    row.totals_scale = 1;
+  }
+};
+
+template <class Scalar>
+class SoftmaxStep {
+  using Tile = KeyTile<Scalar>;
+  using Row = RunningRow<Scalar>;
+
+ public:
+  /// `nan_safe` keeps NaN and infinity in hidden values out of the result, as 0 x NaN is NaN, and keeps sums of huge
+  /// values from overflowing. It costs speed.
+  POSENC_NOINLINE SoftmaxStep(const Problem& problem, const BiasTable<Scalar>& biases, Index batch, bool nan_safe)
+      : p_(problem),
+        scorer_(problem, biases, batch, nan_safe),
+        has_bias_(biases.active()),
+        negligible_(static_cast<Scalar>(std::log(std::numeric_limits<Scalar>::epsilon() / 2 /
+                                                 static_cast<double>(max_of<Index>(problem.keys, 1))))) {}
+
+  /// Rows have `head_dim` Scalars in `q`.
+  POSENC_NOINLINE void run(Tile& tile, Index count, Row* rows, const Scalar* q, const ValueSums<Scalar>& out) {
+    scorer_.move_to(tile.keys);
+    for (Index first = 0; first < count; first += panel_rows) {
+      run_panel(tile, min_of(panel_rows, count - first), rows + first, q + first * p_.head_dim, out.from(first));
+    }
+  }
+
+ private:
+  void run_panel(Tile& tile, Index count, Row* rows, const Scalar* q, const ValueSums<Scalar>& out) {
+    ScorePanel<Scalar>& panel = scorer_.panel;
+    for (Index r = 0; r < count; ++r) {
+      ScoreRow<Scalar>& scores = scorer_.set_row(r, rows[r]);
+      if (scores.bias != nullptr) drop_negligible_ends(tile, rows[r], scores);
+    }
+    if (!scorer_.score(tile, q, {scores_.data(), count, most_tile_keys, most_tile_keys})) return;
+    bool matters = false;
+    for (Index r = 0; r < count && !matters; ++r) {
+      matters = !panel.rows[to_size(r)].columns.empty() && !is_negligible(tile, rows[r], panel.rows[to_size(r)].max);
+    }
+    if (!matters) return;
+
+    // Packing has cleared what no query sees. Otherwise the product steps round it.
+    const bool skips_hidden = panel.nan_safe || (p_.visible.has_masks() && !tile.is_packed());
+    if (skips_hidden) note_visible();
+    std::array<Scalar, panel_rows> beta;
+    to_weights(tile, rows, out, beta.data());
+    const RowPanel<Scalar> weights{count, scores_.data(), most_tile_keys, out.partial, out.stride, beta.data()};
+    if (!skips_hidden) return tile.add_values(weights, panel.columns);
+    if (!panel.nan_safe) return add_visible(tile, weights, ~0U);
+    for (Index r = 0; r < count; ++r) {
+      kernels<RowKernels<Scalar>>().scale({panel.scores[r] + panel.columns.first, 1, panel.columns.size(), 0},
+                                          1 / headroom);
+      add_visible(tile, {1, panel.scores[r], 0, out.from(r).partial, 0, &beta[to_size(r)]}, 1U << r);
+    }
+  }
+
+  /// Takes from the row's columns those at either end that its bias makes negligible, 64 at a time.
+  void drop_negligible_ends(const Tile& tile, const Row& row, ScoreRow<Scalar>& scores) const {
+    constexpr Index length = 64;
+    Scalar product = row.norm * tile.bounds.key_norm;
+    if (scorer_.panel.softcap > 0) product = min_of(product, scorer_.panel.softcap);
+    const auto cannot_matter = [&](Scalar bias) { return is_negligible(tile, row, product + bias); };
+    const Index count = scores.columns.size(), whole = count / length;
+    if (!cannot_matter(scores.bias[0]) && !cannot_matter(scores.bias[count - 1])) return;
+
+    std::array<Scalar, most_tile_keys / length> maxima;
+    Span pieces{0, divide_up(count, length)};
+    scorer_.tiles.maxima({scores.bias, whole, length, length}, maxima.data());
+    if (pieces.last > whole)
+      scorer_.tiles.maxima({scores.bias + whole * length, 1, count % length, 0}, maxima.data() + whole);
+    while (!pieces.empty() && cannot_matter(maxima[to_size(pieces.last - 1)])) --pieces.last;
+    while (!pieces.empty() && cannot_matter(maxima[to_size(pieces.first)])) ++pieces.first;
+    scores.bias += pieces.first * length;
+    scores.columns =
+        Span{pieces.first * length, pieces.last * length}.shifted(scores.columns.first).within(scores.columns);
+  }
+
+  /// Whether no score up to `bound` can matter. The user's bias is not bounded, and may hold a NaN that must be seen.
+  bool is_negligible(const Tile& tile, const Row& row, Scalar bound) const {
+    if (!tile.bounds.known || row.norm < 0 || p_.visible.bias.data() != nullptr) return false;
+    return bound - row.log_sum + max_of<Scalar>(tile.bounds.log_most_value - row.log_least_value, 0) < negligible_;
+  }
+
+  /// Turns scores into weights. `beta` gets the factor by which each row's partial sum of values must shrink.
+  void to_weights(const Tile& tile, Row* rows, const ValueSums<Scalar>& out, Scalar* beta) {
+    constexpr Scalar faintest = least_power<Scalar> * std::numbers::ln2_v<Scalar>;
+    ScorePanel<Scalar>& panel = scorer_.panel;
+    std::array<double, panel_rows> shrinks;  // as a Scalar one would round the same way at every tile of a slow rise
+    for (Index r = 0; r < panel.scores.rows; ++r) {
+      Scalar &running = rows[r].max, &max = panel.rows[to_size(r)].max;
+      shrinks[to_size(r)] = 1;
+      if (max > running) {
+        shrinks[to_size(r)] = running - max < faintest ? 0 : std::exp(static_cast<double>(running) - max);
+        running = max;
+      }
+      max = running;
+    }
+    scorer_.tiles.exponentiate(panel);
+    for (Index r = 0; r < panel.scores.rows; ++r) {
+      Row& row = rows[r];
+      const double shrink = shrinks[to_size(r)], weight = panel.rows[to_size(r)].sum;
+      if (panel.nan_safe) row.partial_scale = headroom;
+      if (weight > 0 && row.partial_sum * shrink > 8 * weight) out.from(r).flush(row);
+      row.totals_scale *= shrink;
+      row.partial_sum = row.partial_sum * shrink + weight;
+      row.sum = row.sum * shrink + weight;
+      // Without a bias there is little to leave out, and the sum is at least its largest term.
+      row.log_sum = row.max + (has_bias_ && row.sum > 1 ? std::log(static_cast<Scalar>(row.sum)) : 0);
+      row.log_least_value =
+          min_of(row.log_least_value, tile.bounds.known ? tile.bounds.log_least_value : hidden<Scalar> / 2);
+      beta[r] = static_cast<Scalar>(shrink);
+    }
+  }
+
+  /// Weights do not show what was hidden, so the scores are asked first. For all rows at once, one that sees is enough.
+  void note_visible() {
+    const ScorePanel<Scalar>& panel = scorer_.panel;
+    for (Index i = panel.columns.first; i < panel.columns.last; ++i) {
+      unsigned rows = 0;
+      for (Index r = 0; r < panel.scores.rows && (rows == 0 || panel.nan_safe); ++r) {
+        rows |= is_lowest_or_less(panel.scores[r][i]) ? 0U : 1U << r;
+      }
+      seen_by_[to_size(i)] = static_cast<unsigned char>(rows);
+    }
+  }
+
+  /// Adds the values of the runs of keys that any of `rows`, a set of bits, sees.
+  POSENC_NOINLINE void add_visible(Tile& tile, RowPanel<Scalar> weights, unsigned rows) const {
+    const Span columns = scorer_.panel.columns;
+    for (Span run{columns.first, columns.first}; run.first < columns.last; run.first = ++run.last) {
+      while (run.last < columns.last && (seen_by_[to_size(run.last)] & rows) != 0) ++run.last;
+      if (run.empty() && run.first > columns.first) continue;  // the first, even if empty, shrinks the sums
+      tile.add_values(weights, run);
+      weights.beta = accumulate<Scalar>.data();
+    }
+  }
+
+  static constexpr Scalar headroom = 16 * most_tile_keys;  // above any partial_sum; a power of two changes no digit
+
+  const Problem& p_;
+  Scorer<Scalar> scorer_;
+  bool has_bias_;
+  Scalar negligible_;  // the logarithm of the relative weight below which a key may be left out
+  std::array<unsigned char, most_tile_keys> seen_by_;
+  alignas(alignment) std::array<Scalar, panel_rows * most_tile_keys> scores_;
+};
+
+}  // namespace posenc::detail
