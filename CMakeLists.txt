@@ -30,12 +30,7 @@ target_compile_features(posenc INTERFACE cxx_std_20)
 target_include_directories(posenc INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(posenc INTERFACE Eigen3::Eigen)
 
-# Static, or shared with BUILD_SHARED_LIBS. It is built only for a target that links it.
-add_library(posenc_compiled EXCLUDE_FROM_ALL src/posenc.cpp)
-add_library(posenc::compiled ALIAS posenc_compiled)
-target_link_libraries(posenc_compiled PUBLIC posenc::posenc)
-target_compile_definitions(posenc_compiled PUBLIC POSENC_SEPARATE_COMPILATION)
-set_target_properties(posenc_compiled PROPERTIES OUTPUT_NAME posenc POSITION_INDEPENDENT_CODE ON)
+include(.setup/library.cmake)
 
 set(posenc_hf_skipped "posenc: skipping posenc::hf, for lack of nlohmann/json (nlohmann-json3-dev on Debian and Ubuntu)")
 if(NOT TARGET nlohmann_json::nlohmann_json)

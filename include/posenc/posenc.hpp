@@ -24,3 +24,8 @@
 #include "encodings/sinusoidal.hpp"
 #include "encodings/t5_bias.hpp"
 #include "version.hpp"
+
+// The functions of posenc.h turn exceptions into status codes, so they cannot exist without exceptions.
+#if defined(POSENC_IMPLEMENTATION) && (defined(__cpp_exceptions) || defined(_CPPUNWIND))
+#include "detail/c/functions.hpp"
+#endif

@@ -1,0 +1,48 @@
+// The calls that take several tensors. Through the public templates, attention alone would be compiled for 4^4 choices
+// of element types, so these go in below them. No other file of the C interface knows the library's inside.
+#pragma once
+
+#include <variant>
+
+#include "../../attention/fused.hpp"
+#include "../../attention/kv_cache.hpp"
+#include "../../encodings/any_encoding.hpp"
+#include "status.hpp"
+#include "tensors.hpp"
+
+namespace posenc::detail::c {
+
+template <class Scalar>
+Operand<Scalar> input(const AnyView<4>& tensor) {
+  return std::visit([](const auto& view) { return Operand<Scalar>(input_view<4>(view)); }, tensor);
+}
+
+template <class Scalar>
+Operand<Scalar> output(const AnyView<4>& tensor) {
+  return std::visit([](const auto& view) { return Operand<Scalar>(view); }, tensor);
+}
+
+template <class Scalar>
+void attend_tensors(const AnyEncoding<Scalar>& encoding, const AnyView<4>& q, const AnyView<4>& k, const AnyView<4>& v,
+                    const AnyView<4>& out, const AttentionOptions& options) {
+  const auto join = [](const auto& keys, const auto& values) {
+    return KeyValues<Scalar>(input_view<4>(keys), input_view<4>(values));
+  };
+  attend(check, hooks_of(encoding), input<Scalar>(q), std::visit(join, k, v), output<Scalar>(out), options);
+}
+
+template <class Scalar, class T>
+void attend_cache(const AnyEncoding<Scalar>& encoding, const AnyView<4>& q, const KvCache<T>& cache,
+                  const AnyView<4>& out, const AttentionOptions& options) {
+  const CacheCall<Scalar, KvCache<T>> call(check, hooks_of(encoding), cache);
+  call.attend(call.state(), input<Scalar>(q), output<Scalar>(out), options, [] {});
+}
+
+template <class Scalar, class T>
+void append(KvCache<T>& cache, const AnyEncoding<Scalar>& encoding, const AnyView<4>& k, const AnyView<4>& v) {
+  const Operand<Scalar> keys = input<Scalar>(k), values = input<Scalar>(v);
+  const CacheCall<Scalar, KvCache<T>> call(check, hooks_of(encoding), cache);
+  call.append(cache, call.state_after(keys, values), keys, values);
+}
+
+}  // namespace posenc::detail::c

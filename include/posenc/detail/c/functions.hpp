@@ -1,0 +1,214 @@
+// The functions of posenc.h, for the one file that defines POSENC_IMPLEMENTATION. Each reads and checks all of its
+// arguments, and only then makes the C++ call, which in turn checks before it writes.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "../../core/calls.hpp"
+#include "../../core/instruction_set.hpp"
+#include "../../posenc.h"
+#include "../../version.hpp"
+#include "attention.hpp"
+#include "cache.hpp"
+#include "calls.hpp"
+#include "encodings.hpp"
+#include "options.hpp"
+#include "pool.hpp"
+#include "status.hpp"
+#include "tensors.hpp"
+
+namespace posenc::detail::c {
+
+template <class Options>
+PosencStatus create(const char* function, const Options* options, PosencEncoding** encoding) {
+  return guarded(function, [&] {
+    PosencEncoding*& handle = required("encoding", encoding);
+    handle = new PosencEncoding{encoding_of(read_options(options))};
+  });
+}
+
+/// Calls encode(the encoding, the View, Positions, Threads).
+template <int Rank, class Encode>
+void encode_in_place(const PosencEncoding* encoding, const AnyView<Rank>& x, const PosencPositions* positions,
+                     const PosencThreads* threads, const Encode& encode) {
+  const Positions places = positions_of("positions", positions);
+  const Pool pool(threads);
+  std::visit([&](const auto& held, const auto& view) { encode(held, view, places, pool.threads()); },
+             required("encoding", encoding).held, x);
+}
+
+static_assert(static_cast<int>(Stages::embedding) == posenc_embedding_stage &&
+              static_cast<int>(Stages::query) == posenc_query_stage &&
+              static_cast<int>(Stages::key) == posenc_key_stage &&
+              static_cast<int>(Stages::score) == posenc_score_stage);
+
+// With C linkage these are the functions that posenc.h declares, whichever namespace they stand in.
+// NOLINTBEGIN(misc-definitions-in-headers)
+extern "C" {
+
+const char* posenc_last_error() { return last_error.data(); }
+
+#define POSENC_C_QUOTE(text) #text
+#define POSENC_C_NUMBER(macro) POSENC_C_QUOTE(macro)
+const char* posenc_version() {
+  return POSENC_C_NUMBER(POSENC_VERSION_MAJOR) "." POSENC_C_NUMBER(POSENC_VERSION_MINOR) "." POSENC_C_NUMBER(
+      POSENC_VERSION_PATCH);
+}
+#undef POSENC_C_NUMBER
+#undef POSENC_C_QUOTE
+
+const char* posenc_instruction_set() { return posenc::instruction_set().data(); }
+
+PosencStatus posenc_nope_create(const PosencNopeOptions* options, PosencEncoding** encoding) {
+  return create(__func__, options, encoding);
+}
+
+PosencStatus posenc_sinusoidal_create(const PosencSinusoidalOptions* options, PosencEncoding** encoding) {
+  return create(__func__, options, encoding);
+}
+
+PosencStatus posenc_learnable_create(const PosencLearnableOptions* options, PosencEncoding** encoding) {
+  return create(__func__, options, encoding);
+}
+
+PosencStatus posenc_rope_create(const PosencRopeOptions* options, PosencEncoding** encoding) {
+  return create(__func__, options, encoding);
+}
+
+PosencStatus posenc_alibi_create(const PosencAlibiOptions* options, PosencEncoding** encoding) {
+  return create(__func__, options, encoding);
+}
+
+PosencStatus posenc_t5_bias_create(const PosencT5BiasOptions* options, PosencEncoding** encoding) {
+  return create(__func__, options, encoding);
+}
+
+PosencStatus posenc_query_scale_create(const PosencQueryScaleOptions* options, PosencEncoding** encoding) {
+  return create(__func__, options, encoding);
+}
+
+PosencStatus posenc_chain_create(const PosencEncoding* first, const PosencEncoding* second, PosencEncoding** encoding) {
+  return guarded(__func__, [&] {
+    PosencEncoding*& handle = required("encoding", encoding);
+    handle = new PosencEncoding{chain_of(required("first", first).held, required("second", second).held)};
+  });
+}
+
+PosencStatus posenc_encoding_at_length(const PosencEncoding* encoding, std::int64_t length, PosencEncoding** result) {
+  return guarded(__func__, [&] {
+    PosencEncoding*& handle = required("result", result);
+    const auto at_length = [length](const auto& held) { return EitherEncoding(held.at_length(length)); };
+    handle = new PosencEncoding{std::visit(at_length, required("encoding", encoding).held)};
+  });
+}
+
+void posenc_encoding_destroy(PosencEncoding* encoding) { delete encoding; }
+
+PosencStatus posenc_encoding_stages(const PosencEncoding* encoding, std::int64_t* stages) {
+  return guarded(__func__, [&] {
+    const auto bits = [](const auto& held) { return static_cast<std::int64_t>(stages_of(held)); };
+    required("stages", stages) = std::visit(bits, required("encoding", encoding).held);
+  });
+}
+
+PosencStatus posenc_encoding_weights(PosencEncoding* encoding, PosencTensor* weights) {
+  return guarded(__func__, [&] { required("weights", weights) = weights_of(required("encoding", encoding)); });
+}
+
+PosencStatus posenc_encode_embeddings(const PosencEncoding* encoding, const PosencTensor* x,
+                                      const PosencPositions* positions, const PosencThreads* threads) {
+  return guarded(__func__, [&] {
+    encode_in_place<3>(encoding, any_view<3>("x", x), positions, threads,
+                       [](const auto&... arguments) { posenc::encode_embeddings(arguments...); });
+  });
+}
+
+PosencStatus posenc_encode_queries(const PosencEncoding* encoding, const PosencTensor* q,
+                                   const PosencPositions* positions, const PosencThreads* threads) {
+  return guarded(__func__, [&] {
+    encode_in_place<4>(encoding, any_view<4>("q", q), positions, threads,
+                       [](const auto&... arguments) { posenc::encode_queries(arguments...); });
+  });
+}
+
+PosencStatus posenc_encode_keys(const PosencEncoding* encoding, const PosencTensor* k, const PosencPositions* positions,
+                                const PosencThreads* threads) {
+  return guarded(__func__, [&] {
+    encode_in_place<4>(encoding, any_view<4>("k", k), positions, threads,
+                       [](const auto&... arguments) { posenc::encode_keys(arguments...); });
+  });
+}
+
+PosencStatus posenc_add_bias(const PosencEncoding* encoding, const PosencTensor* scores,
+                             const PosencPositions* query_positions, const PosencPositions* key_positions) {
+  return guarded(__func__, [&] {
+    const Positions queries = positions_of("query_positions", &required("query_positions", query_positions));
+    const Positions keys = positions_of("key_positions", &required("key_positions", key_positions));
+    std::visit([&](const auto& held, const auto& view) { posenc::add_bias(held, view, queries, keys); },
+               required("encoding", encoding).held, any_view<4>("scores", scores));
+  });
+}
+
+PosencStatus posenc_attention(const PosencEncoding* encoding, const PosencTensor* q, const PosencTensor* k,
+                              const PosencTensor* v, const PosencTensor* out, const PosencAttentionOptions* options) {
+  return guarded(__func__, [&] {
+    const AnyView<4> queries = any_view<4>("q", q), keys = any_view<4>("k", k), values = any_view<4>("v", v);
+    const AnyView<4> result = any_view<4>("out", out);
+    const PosencAttentionOptions given = read_options(options);
+    const Pool pool(given.threads);
+    const AttentionOptions known = attention_options_of(given, pool);
+    std::visit([&](const auto& held) { attend_tensors(held, queries, keys, values, result, known); },
+               required("encoding", encoding).held);
+  });
+}
+
+PosencStatus posenc_cache_create(const PosencCacheOptions* options, PosencCache** cache) {
+  return guarded(__func__, [&] {
+    PosencCache*& handle = required("cache", cache);
+    handle = new PosencCache{cache_of(read_options(options))};
+  });
+}
+
+void posenc_cache_destroy(PosencCache* cache) { delete cache; }
+
+PosencStatus posenc_cache_append(PosencCache* cache, const PosencEncoding* encoding, const PosencTensor* k,
+                                 const PosencTensor* v) {
+  return guarded(__func__, [&] {
+    const AnyView<4> keys = any_view<4>("k", k), values = any_view<4>("v", v);
+    std::visit([&](auto& store, const auto& held) { append(store, held, keys, values); }, required("cache", cache).held,
+               required("encoding", encoding).held);
+  });
+}
+
+PosencStatus posenc_cache_truncate(PosencCache* cache, std::int64_t count) {
+  return guarded(__func__,
+                 [&] { std::visit([&](auto& held) { held.truncate(count); }, required("cache", cache).held); });
+}
+
+PosencStatus posenc_cache_clear(PosencCache* cache) {
+  return guarded(__func__, [&] { std::visit([](auto& held) { held.clear(); }, required("cache", cache).held); });
+}
+
+PosencStatus posenc_cache_size(const PosencCache* cache, std::int64_t* size) {
+  return guarded(__func__, [&] {
+    required("size", size) = std::visit([](const auto& held) { return held.size(); }, required("cache", cache).held);
+  });
+}
+
+PosencStatus posenc_cache_attention(const PosencEncoding* encoding, const PosencTensor* q, const PosencCache* cache,
+                                    const PosencTensor* out, const PosencAttentionOptions* options) {
+  return guarded(__func__, [&] {
+    const AnyView<4> queries = any_view<4>("q", q), result = any_view<4>("out", out);
+    const PosencAttentionOptions given = read_options(options);
+    const Pool pool(given.threads);
+    const AttentionOptions known = attention_options_of(given, pool);
+    std::visit([&](const auto& held, const auto& store) { attend_cache(held, queries, store, result, known); },
+               required("encoding", encoding).held, required("cache", cache).held);
+  });
+}
+
+}  // extern "C"
+// NOLINTEND(misc-definitions-in-headers)
+
+}  // namespace posenc::detail::c
