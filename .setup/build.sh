@@ -70,7 +70,7 @@ build() { locked "$build_dir/build.lock" cmake --build "$build_dir" --parallel "
 
 # program_names KIND: the programs in examples/ or benchmarks/, one a line.
 program_names() {
-  (cd "$source_dir/$1" && find . -maxdepth 2 -name '*.cpp' ! -path './support/*') |
+  (cd "$source_dir/$1" && find . -maxdepth 2 \( -name '*.cpp' -o -name main.c -o -name main.py \) ! -path './support/*') |
     cut -d/ -f2 | sed 's/\.cpp$//' | sort -u
 }
 

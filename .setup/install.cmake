@@ -1,9 +1,10 @@
-# Installs the headers, a CMake package and pkg-config files. None of them records the prefix, so an install can move.
+# Installs the headers, the library, a CMake package and pkg-config files. None records the prefix, so they can move.
 # posenc::hf is always installed: whether nlohmann/json is there is a question for the consumer's machine.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 set(package_dir ${CMAKE_INSTALL_DATADIR}/cmake/posenc)
+set(library_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/posenc)
 set(generated ${PROJECT_BINARY_DIR}/package)
 
 install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
@@ -11,7 +12,20 @@ install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/posenc)
 install(TARGETS posenc EXPORT posenc_targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT posenc_targets FILE posenc-targets.cmake NAMESPACE posenc:: DESTINATION ${package_dir})
 
+add_subdirectory(${CMAKE_CURRENT_LIST_DIR}/install_library install_library)
+
+file(RELATIVE_PATH to_library_package ${CMAKE_INSTALL_FULL_DATADIR}/cmake/posenc ${CMAKE_INSTALL_FULL_LIBDIR}/cmake/posenc)
 file(CONFIGURE OUTPUT ${generated}/posenc-config.cmake @ONLY CONTENT [[
+include("${CMAKE_CURRENT_LIST_DIR}/@to_library_package@/c-targets.cmake" OPTIONAL)
+if(TARGET posenc::c AND posenc_FIND_COMPONENTS STREQUAL "c")  # which needs no Eigen
+  set(posenc_c_FOUND TRUE)
+  return()
+elseif(NOT TARGET posenc::c AND (posenc_FIND_REQUIRED_c OR posenc_FIND_REQUIRED_compiled))
+  set(posenc_FOUND FALSE)
+  set(posenc_NOT_FOUND_MESSAGE "Only posenc's headers are installed. Build posenc_library, and install again.")
+  return()
+endif()
+
 if(NOT TARGET Eigen3::Eigen)
   include(CMakeFindDependencyMacro)
   find_dependency(Eigen3 NO_MODULE)
@@ -22,6 +36,7 @@ if(NOT TARGET Eigen3::Eigen)
   endif()
 endif()
 include("${CMAKE_CURRENT_LIST_DIR}/posenc-targets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/@to_library_package@/compiled-targets.cmake" OPTIONAL)
 
 # find_package would define nlohmann_json::nlohmann_json in the user's scope, and clash with a copy that they add later.
 if(NOT TARGET posenc::hf AND TARGET nlohmann_json::nlohmann_json)
@@ -43,7 +58,7 @@ foreach(posenc_component IN LISTS posenc_FIND_COMPONENTS)
     set(posenc_${posenc_component}_FOUND TRUE)
   elseif(posenc_FIND_REQUIRED_${posenc_component})
     set(posenc_FOUND FALSE)
-    set(posenc_NOT_FOUND_MESSAGE "There is no posenc::${posenc_component}. The one component, hf, needs nlohmann/json.")
+    set(posenc_NOT_FOUND_MESSAGE "There is no posenc::${posenc_component}. There are c, compiled and, with nlohmann/json, hf.")
   endif()
 endforeach()
 ]])

@@ -8,6 +8,24 @@ foreach(way find_package find_package_without_json fetch_content add_subdirector
   endif()
 endforeach()
 
+# These link the object of this build's own library, so they need it built, and a C compiler of the same toolchain.
+add_dependencies(posenc_tests posenc_library)
+string(REGEX REPLACE "clang\\+\\+([^/]*)$" "clang\\1" c_compiler ${CMAKE_CXX_COMPILER})
+string(REGEX REPLACE "\\+\\+([^/]*)$" "cc\\1" c_compiler ${c_compiler})
+if(NOT EXISTS ${c_compiler})
+  set(c_compiler cc)
+endif()
+foreach(way add_subdirectory installed)
+  foreach(kind static shared)
+    add_test(NAME packaging.${kind}_library_${way} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/link.sh ${way} ${kind})
+    set_tests_properties(packaging.${kind}_library_${way} PROPERTIES LABELS packaging COST 10 ENVIRONMENT
+      "CC=${c_compiler};CXX=${posenc_compiler};LIBRARY_OBJECT=$<TARGET_OBJECTS:posenc_library>")
+    if(Eigen3_DIR)
+      set_property(TEST packaging.${kind}_library_${way} APPEND PROPERTY ENVIRONMENT "Eigen3_DIR=${Eigen3_DIR}")
+    endif()
+  endforeach()
+endforeach()
+
 # Never built: it puts the files in compile_commands.json for editors and clang-tidy.
 add_library(packaging_sources OBJECT EXCLUDE_FROM_ALL consumer/main.cpp consumer/hf.cpp consumer/paths.cpp everything.cpp)
 target_link_libraries(packaging_sources PRIVATE posenc_program posenc::hf)

@@ -31,7 +31,7 @@ make_repository() {
   unset GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE
   export GIT_CONFIG_GLOBAL=/dev/null
   git init -q -b main repository
-  cp -R "$source_dir"/{CMakeLists.txt,LICENSE,.setup,include,tests,examples,benchmarks} repository
+  cp -R "$source_dir"/{CMakeLists.txt,LICENSE,.setup,include,src,tests,examples,benchmarks} repository
   git -C repository add .
   git -C repository -c user.name=test -c user.email=test@example.invalid commit -qm "The library"
 }
@@ -89,6 +89,8 @@ case $way in
     grep -q "skipping posenc::hf" consumer.log
     if configure "$work/moved" -DCOMPONENTS=hf; then exit 1; fi
     grep -q "There is no posenc::hf" consumer.log
+    if configure "$work/moved" -DCOMPONENTS=c; then exit 1; fi
+    grep -q "Only posenc's headers are installed" consumer.log
     ;;
   fetch_content)
     make_repository
