@@ -28,6 +28,11 @@ if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang" AND NOT " ${CMAKE_CXX_FLAGS};${pose
   target_compile_definitions(posenc_library PRIVATE $<$<CONFIG:>:NDEBUG>)
 endif()
 
+# Engines often turn exceptions off, and posenc.h's functions need them inside.
+if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang" AND NOT MSVC)
+  target_compile_options(posenc_library PRIVATE -fexceptions)
+endif()
+
 # What the C++ compiler links of its own accord, and a C compiler does not.
 set(posenc_cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(FILTER posenc_cxx_runtime INCLUDE REGEX "c\\+\\+|^m$")

@@ -50,11 +50,11 @@ case $way in
     expect_command ' -O2 .*-fPIC| -fPIC .*-O2' '-march|visibility=hidden'
 
     rm library_command
-    cmake -S "$here/linker" -B CXX -DLANGUAGE=CXX -DSOURCES="$source_dir" "$shared" -DCMAKE_CXX_FLAGS=-O0
+    cmake -S "$here/linker" -B CXX -DLANGUAGE=CXX -DSOURCES="$source_dir" "$shared" "-DCMAKE_CXX_FLAGS=-O0 -fno-exceptions"
     cmake --build CXX
     [[ ! -e library_command ]] || { echo "The library was built although nothing links it." && exit 1; }
     with_cmake CXX "cxx17 $([[ $kind == static ]] && echo cxx20 || echo cxx20_paths)"
-    expect_command ' -O0 ' ' -O2 '
+    expect_command ' -O0 -fno-exceptions .*-fexceptions' ' -O2 '
     ;;
   installed)
     cmake -S "$source_dir" -B library "$shared" -DCMAKE_INSTALL_LIBDIR=lib -DPOSENC_BUILD_{TESTS,EXAMPLES,BENCHMARKS}=OFF
@@ -65,8 +65,8 @@ case $way in
     expect_library moved/lib
     expect_command ' -O2 '
 
-    with_cmake C c99 -DPREFIX="$work/moved" -DCOMPONENTS=c -DCMAKE_DISABLE_FIND_PACKAGE_Eigen3=ON
-    with_cmake CXX cxx17 -DPREFIX="$work/moved" -DCOMPONENTS=c -DCMAKE_DISABLE_FIND_PACKAGE_Eigen3=ON
+    with_cmake C c99 -DLOCATION="$work/moved" -DCOMPONENTS=c -DCMAKE_DISABLE_FIND_PACKAGE_Eigen3=ON
+    with_cmake CXX cxx17 -DLOCATION="$work/moved" -DCOMPONENTS=c -DCMAKE_DISABLE_FIND_PACKAGE_Eigen3=ON
     with_cmake CXX "$([[ $kind == shared ]] && echo cxx20 || echo cxx20_paths)" -DCOMPONENTS=compiled \
       -DCMAKE_DISABLE_FIND_PACKAGE_Eigen3=OFF
 

@@ -1,11 +1,11 @@
-# A user's project in one LANGUAGE, which links libposenc: from its SOURCES, or as installed in PREFIX.
+# A user's project in one LANGUAGE, which links libposenc: from its SOURCES, or as installed in LOCATION.
 cmake_minimum_required(VERSION 3.21)
 project(linker LANGUAGES ${LANGUAGE})
 
 if(SOURCES)
   add_subdirectory(${SOURCES} posenc)
 else()
-  find_package(posenc REQUIRED ${COMPONENTS} PATHS ${PREFIX} NO_DEFAULT_PATH)
+  find_package(posenc REQUIRED ${COMPONENTS} PATHS ${LOCATION} NO_DEFAULT_PATH)
 endif()
 
 get_target_property(options posenc::c INTERFACE_COMPILE_OPTIONS)
