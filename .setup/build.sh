@@ -70,8 +70,8 @@ build() { locked "$build_dir/build.lock" cmake --build "$build_dir" --parallel "
 
 # program_names KIND: the programs in examples/ or benchmarks/, one a line.
 program_names() {
-  (cd "$source_dir/$1" && find . -maxdepth 2 \( -name '*.cpp' -o -name main.c -o -name main.py \) ! -path './support/*') |
-    cut -d/ -f2 | sed 's/\.cpp$//' | sort -u
+  (cd "$source_dir/$1" && find . -maxdepth 2 \( -name '*.cpp' -o -name main.c -o -name main.py \)) |
+    cut -d/ -f2 | grep -vx support | sed 's/\.cpp$//' | sort -u
 }
 
 # run_program KIND NAME [ARG...]: builds one program and becomes it, in the caller's directory.

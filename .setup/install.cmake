@@ -14,7 +14,8 @@ install(EXPORT posenc_targets FILE posenc-targets.cmake NAMESPACE posenc:: DESTI
 
 add_subdirectory(${CMAKE_CURRENT_LIST_DIR}/install_library install_library)
 
-file(RELATIVE_PATH to_library_package ${CMAKE_INSTALL_FULL_DATADIR}/cmake/posenc ${CMAKE_INSTALL_FULL_LIBDIR}/cmake/posenc)
+file(RELATIVE_PATH to_library_package
+     ${CMAKE_INSTALL_FULL_DATADIR}/cmake/posenc ${CMAKE_INSTALL_FULL_LIBDIR}/cmake/posenc)
 file(CONFIGURE OUTPUT ${generated}/posenc-config.cmake @ONLY CONTENT [[
 include("${CMAKE_CURRENT_LIST_DIR}/@to_library_package@/c-targets.cmake" OPTIONAL)
 if(TARGET posenc::c AND posenc_FIND_COMPONENTS STREQUAL "c")  # which needs no Eigen
@@ -58,7 +59,7 @@ foreach(posenc_component IN LISTS posenc_FIND_COMPONENTS)
     set(posenc_${posenc_component}_FOUND TRUE)
   elseif(posenc_FIND_REQUIRED_${posenc_component})
     set(posenc_FOUND FALSE)
-    set(posenc_NOT_FOUND_MESSAGE "There is no posenc::${posenc_component}. There are c, compiled and, with nlohmann/json, hf.")
+    set(posenc_NOT_FOUND_MESSAGE "There is no posenc::${posenc_component}. The component hf needs nlohmann/json.")
   endif()
 endforeach()
 ]])

@@ -18,12 +18,12 @@ set_target_properties(posenc_library PROPERTIES
   VISIBILITY_INLINES_HIDDEN OFF
   WINDOWS_EXPORT_ALL_SYMBOLS ON)
 if(NOT PROJECT_IS_TOP_LEVEL)
-  set_target_properties(posenc_library PROPERTIES EXCLUDE_FROM_ALL ON)  # a user of the headers alone must not pay for it
+  set_target_properties(posenc_library PROPERTIES EXCLUDE_FROM_ALL ON)  # users of the headers alone must not pay
 endif()
 
-# With no build type CMake passes no -O, and the kernels would be many times slower. A level of the user's own stands.
-get_directory_property(posenc_inherited_options COMPILE_OPTIONS)
-if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang" AND NOT " ${CMAKE_CXX_FLAGS};${posenc_inherited_options}" MATCHES "[ ;]-O")
+# With no build type CMake passes no -O, and the kernels would be many times slower. The user's own level stands.
+get_directory_property(posenc_options COMPILE_OPTIONS)
+if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang" AND NOT " ${CMAKE_CXX_FLAGS};${posenc_options}" MATCHES "[ ;]-O")
   target_compile_options(posenc_library PRIVATE $<$<CONFIG:>:-O2>)
   target_compile_definitions(posenc_library PRIVATE $<$<CONFIG:>:NDEBUG>)
 endif()

@@ -10,7 +10,8 @@ endif()
 install(TARGETS posenc_library EXPORT posenc_c_targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS posenc_compiled EXPORT posenc_compiled_targets)
 install(EXPORT posenc_c_targets FILE c-targets.cmake NAMESPACE posenc:: DESTINATION ${library_package_dir})
-install(EXPORT posenc_compiled_targets FILE compiled-targets.cmake NAMESPACE posenc:: DESTINATION ${library_package_dir})
+install(EXPORT posenc_compiled_targets FILE compiled-targets.cmake NAMESPACE posenc::
+        DESTINATION ${library_package_dir})
 
 # Only one kind of library is installed, so a static one must link without `pkg-config --static` too.
 list(TRANSFORM posenc_cxx_runtime PREPEND " -l" OUTPUT_VARIABLE runtime)

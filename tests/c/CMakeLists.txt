@@ -10,3 +10,9 @@ foreach(standard c99 c++11 c++17)
                    -Wpadded -Wundef -Werror -I ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/header.c)
   set_tests_properties(c.header_is_${standard} PROPERTIES LABELS c)
 endforeach()
+
+# Never built: it puts the file in compile_commands.json for editors and clang-tidy.
+if(CMAKE_C_COMPILER_LOADED)
+  add_library(c_sources OBJECT EXCLUDE_FROM_ALL header.c)
+  target_link_libraries(c_sources PRIVATE posenc::c)
+endif()

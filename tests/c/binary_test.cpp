@@ -39,6 +39,7 @@ bool starts_with(Fields Struct::*... fields) {
   const auto offset = [&](const void* field) {
     return static_cast<std::size_t>(static_cast<const char*>(field) - reinterpret_cast<const char*>(&value));
   };
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): the size of a pointer is meant
   return ((sizeof(Fields) == 8) && ...) && count_from(0, 8, {offset(&(value.*fields))...});
 }
 

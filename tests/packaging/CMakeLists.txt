@@ -30,3 +30,7 @@ endforeach()
 # Never built: it puts the files in compile_commands.json for editors and clang-tidy.
 add_library(packaging_sources OBJECT EXCLUDE_FROM_ALL consumer/main.cpp consumer/hf.cpp consumer/paths.cpp everything.cpp)
 target_link_libraries(packaging_sources PRIVATE posenc_program posenc::hf)
+if(CMAKE_C_COMPILER_LOADED)
+  add_library(packaging_c_sources OBJECT EXCLUDE_FROM_ALL linker/c99.c)
+  target_link_libraries(packaging_c_sources PRIVATE posenc::c)
+endif()

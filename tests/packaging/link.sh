@@ -50,14 +50,16 @@ case $way in
     expect_command ' -O2 .*-fPIC| -fPIC .*-O2' '-march|visibility=hidden'
 
     rm library_command
-    cmake -S "$here/linker" -B CXX -DLANGUAGE=CXX -DSOURCES="$source_dir" "$shared" "-DCMAKE_CXX_FLAGS=-O0 -fno-exceptions"
+    cmake -S "$here/linker" -B CXX -DLANGUAGE=CXX -DSOURCES="$source_dir" "$shared" \
+      "-DCMAKE_CXX_FLAGS=-O0 -fno-exceptions"
     cmake --build CXX
     [[ ! -e library_command ]] || { echo "The library was built although nothing links it." && exit 1; }
     with_cmake CXX "cxx17 $([[ $kind == static ]] && echo cxx20 || echo cxx20_paths)"
     expect_command ' -O0 -fno-exceptions .*-fexceptions' ' -O2 '
     ;;
   installed)
-    cmake -S "$source_dir" -B library "$shared" -DCMAKE_INSTALL_LIBDIR=lib -DPOSENC_BUILD_{TESTS,EXAMPLES,BENCHMARKS}=OFF
+    cmake -S "$source_dir" -B library "$shared" -DCMAKE_INSTALL_LIBDIR=lib \
+      -DPOSENC_BUILD_{TESTS,EXAMPLES,BENCHMARKS}=OFF
     cmake --build library
     cmake --install library --prefix "$work/installed" > /dev/null
     mv installed moved
