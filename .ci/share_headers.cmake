@@ -1,6 +1,6 @@
 # Included in CI's build after project(). Each example and benchmark would parse the headers again, which is half
 # of its compile time. Here they share them, and their own code is built at -O1.
-# real_layers, the example that every user builds first, is left as they build it.
+# real_layers, the example that every user builds first, is left as they build it, and so are those in C.
 
 # Programs and modules can share a precompiled header only if they agree on this.
 add_compile_options(-fPIC)
@@ -14,12 +14,10 @@ function(posenc_share_headers)
   get_directory_property(examples DIRECTORY examples BUILDSYSTEM_TARGETS)
   get_directory_property(benchmarks DIRECTORY benchmarks BUILDSYSTEM_TARGETS)
   set(targets posenc_headers ${examples} ${benchmarks})
-  list(REMOVE_ITEM targets posenc_examples posenc_benchmarks examples_real_layers)
+  list(FILTER targets EXCLUDE REGEX "^posenc_(examples|benchmarks)$|^examples_(real_layers|c_interface)")
   foreach(target IN LISTS targets)
     target_compile_options(${target} PRIVATE -O1)
-    get_target_property(sources ${target} SOURCES)
-    # A C file would look for a header precompiled as C.
-    if(NOT target STREQUAL "posenc_headers" AND NOT sources MATCHES "\\.c(;|$)")
+    if(NOT target STREQUAL "posenc_headers")
       target_precompile_headers(${target} REUSE_FROM posenc_headers)
     endif()
   endforeach()

@@ -13,36 +13,30 @@
 namespace posenc::detail::c {
 
 template <class Scalar>
-Operand<Scalar> input(const AnyView<4>& tensor) {
-  return std::visit([](const auto& view) { return Operand<Scalar>(input_view<4>(view)); }, tensor);
-}
-
-template <class Scalar>
-Operand<Scalar> output(const AnyView<4>& tensor) {
+Operand<Scalar> operand(const AnyView<4>& tensor) {
   return std::visit([](const auto& view) { return Operand<Scalar>(view); }, tensor);
 }
 
 template <class Scalar>
 void attend_tensors(const AnyEncoding<Scalar>& encoding, const AnyView<4>& q, const AnyView<4>& k, const AnyView<4>& v,
                     const AnyView<4>& out, const AttentionOptions& options) {
-  const auto join = [](const auto& keys, const auto& values) {
-    return KeyValues<Scalar>(input_view<4>(keys), input_view<4>(values));
-  };
-  attend(check, hooks_of(encoding), input<Scalar>(q), std::visit(join, k, v), output<Scalar>(out), options);
+  const auto key_tensor = [](const auto& view) { return KeyTensor<Scalar>(view); };
+  run_attention(check, hooks_of(encoding), operand<Scalar>(q), {std::visit(key_tensor, k), std::visit(key_tensor, v)},
+                operand<Scalar>(out), options);
 }
 
 template <class Scalar, class T>
 void attend_cache(const AnyEncoding<Scalar>& encoding, const AnyView<4>& q, const KvCache<T>& cache,
                   const AnyView<4>& out, const AttentionOptions& options) {
-  const CacheCall<Scalar, KvCache<T>> call(check, hooks_of(encoding), cache);
-  call.attend(call.state(), input<Scalar>(q), output<Scalar>(out), options, [] {});
+  const CacheCall<Scalar> call(check, hooks_of(encoding), cache);
+  run_cached_attention(call, operand<Scalar>(q), operand<Scalar>(out), options);
 }
 
 template <class Scalar, class T>
 void append(KvCache<T>& cache, const AnyEncoding<Scalar>& encoding, const AnyView<4>& k, const AnyView<4>& v) {
-  const Operand<Scalar> keys = input<Scalar>(k), values = input<Scalar>(v);
-  const CacheCall<Scalar, KvCache<T>> call(check, hooks_of(encoding), cache);
-  call.append(cache, call.state_after(keys, values), keys, values);
+  const Operand<Scalar> keys = operand<Scalar>(k), values = operand<Scalar>(v);
+  const CacheCall<Scalar> call(check, hooks_of(encoding), cache);
+  run_append(call, call.state_after(keys, values), keys, values);
 }
 
 }  // namespace posenc::detail::c

@@ -47,7 +47,7 @@ POSENC_END_TARGET
 
 POSENC_END_INTRINSICS
 
-template <class Table>
+template <class Table, int Version>
 const Table& kernels() {
   // Made by the compiler, so no code of a set runs before that set is chosen.
   static constexpr Table tables[] = {

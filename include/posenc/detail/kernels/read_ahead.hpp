@@ -30,12 +30,20 @@ struct ReadAhead {
 
   bool active() const { return next < count; }
 
-  POSENC_NOINLINE void keep_up_with(Index work) {
-    for (credit += work; credit >= work_per_row && active(); credit -= work_per_row, ++next) {
-      for (Index byte = 0; byte < max_of(a.bytes, b.bytes); byte += alignment) {
-        if (byte < a.bytes) prefetch(a.first, next * a.stride + byte);
-        if (byte < b.bytes) prefetch(b.first, next * b.stride + byte);
+  POSENC_INLINE void keep_up_with(Index work) {
+    if ((credit += work) >= work_per_row) fetch();
+  }
+
+  POSENC_NOINLINE void fetch() {
+    const Index both = min_of(a.bytes, b.bytes);
+    const Rows& wider = a.bytes > both ? a : b;
+    for (; credit >= work_per_row && active(); credit -= work_per_row, ++next) {
+      Index byte = 0;
+      for (; byte < both; byte += alignment) {
+        prefetch(a.first, next * a.stride + byte);
+        prefetch(b.first, next * b.stride + byte);
       }
+      for (; byte < wider.bytes; byte += alignment) prefetch(wider.first, next * wider.stride + byte);
       // One line of the tile after that, so that its page is translated by the time it is fetched.
       prefetch(a.first, (next + count) * a.stride);
       prefetch(b.first, (next + count) * b.stride);

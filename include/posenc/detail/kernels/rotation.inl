@@ -53,8 +53,12 @@ class Rotation {
       angles.seek(tokens, token);
       const auto angles_at = angles.one_axis();
       Scalar* const first = row(0, token);
-      for (Index i = 0; i < count; i += P::size) {
-        prefetch(first, (ahead + (partner == 0 ? i : 2 * i)) * Index{sizeof(Scalar)});
+      for (Index i = 0; partner == 0 && i < count; i += P::size) {  // -O2 would test the layout at every pack
+        prefetch(first, (ahead + i) * Index{sizeof(Scalar)});
+        turn_pack(first + i, 0, angles_at(i));
+      }
+      for (Index i = 0; partner != 0 && i < count; i += P::size) {
+        prefetch(first, (ahead + 2 * i) * Index{sizeof(Scalar)});
         turn_pack(first + i, partner, angles_at(i));
       }
     }

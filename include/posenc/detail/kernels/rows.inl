@@ -72,14 +72,25 @@ void scale_rows(const Matrix<Scalar>& matrix, Scalar factor) {
 }
 
 template <class Scalar>
-void flush(Scalar* partial, Index count, double* totals, double beta, double alpha) {
+double flush(Scalar* partial, Index count, double* totals, double beta, double alpha) {
   using P = Pack<double>;
+  P sums = P::all(0);
   Index i = 0;
   for (; i + P::size <= count; i += P::size) {
     multiply_add(P::load(partial + i), P::all(alpha), P::load(totals + i) * P::all(beta)).store(totals + i);
+    sums = sums + P::load(totals + i);
   }
-  for (; i < count; ++i) totals[i] = multiply_add<double>(partial[i], alpha, totals[i] * beta);
+  double sum = sums.sum();
+  for (; i < count; ++i) sum += totals[i] = multiply_add<double>(partial[i], alpha, totals[i] * beta);
   std::fill_n(partial, count, Scalar{0});
+  return sum;
+}
+
+template <class Scalar>
+void round_totals(const double* totals, Index count, Scalar* to) {
+  for (Index first = 0; first < count; first += Pack<Scalar>::size) {
+    for (Index i = 0; i < Pack<Scalar>::size; ++i) to[first + i] = static_cast<Scalar>(totals[first + i]);
+  }
 }
 
 template <class Scalar>
@@ -140,8 +151,8 @@ POSENC_INLINE Scalar row_maximum(T* row, Index count, [[maybe_unused]] const Sca
 }
 
 template <class Scalar>
-POSENC_NOINLINE void row_maxima(const Matrix<const Scalar>& rows, Scalar* to) {
-  for (Index r = 0; r < rows.rows; ++r) to[r] = row_maximum<Scalar>(rows[r], rows.columns);
+POSENC_NOINLINE Scalar maximum(const Scalar* row, Index count) {
+  return row_maximum<Scalar>(row, count);
 }
 
 template <class Scalar>
@@ -165,5 +176,5 @@ constexpr void fill_table(ConversionKernels<Scalar, T>& table) {
 
 template <class Scalar>
 constexpr void fill_table(RowKernels<Scalar>& table) {
-  table = {add_rows<Scalar>, scale_rows<Scalar>, magnitudes<Scalar>, flush<Scalar>};
+  table = {add_rows<Scalar>, scale_rows<Scalar>, magnitudes<Scalar>, flush<Scalar>, round_totals<Scalar>};
 }

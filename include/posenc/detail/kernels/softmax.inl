@@ -83,7 +83,7 @@ void finish_scores(ScorePanel<Scalar>& panel) {
       for (; i + 64 <= columns.last; i += 64) apply_mask<64>(row.mask + i, scores + i);
       for (; i < columns.last; ++i) apply_mask<1>(row.mask + i, scores + i);
     }
-    row_maxima<Scalar>({scores + packs.first, 1, packs.size(), 0}, &row.max);
+    row.max = maximum(scores + packs.first, packs.size());
   }
 }
 
@@ -154,7 +154,7 @@ void softcap_backward(const ScorePanel<Scalar>& panel, Scalar* d_scores) {
 template <class Scalar>
 constexpr void fill_table(TileKernels<Scalar>& table) {
   table = {Pack<Scalar>::size,    panel_columns<Scalar>, transpose<Scalar>,     to_panels<Scalar>,
-           squared_norms<Scalar>, row_maxima<Scalar>,    finish_scores<Scalar>, exponentiate<Scalar>};
+           squared_norms<Scalar>, maximum<Scalar>,       finish_scores<Scalar>, exponentiate<Scalar>};
 }
 
 template <class Scalar>

@@ -10,13 +10,15 @@
 
 #include "../../core/tokens.hpp"
 #include "../../core/view.hpp"
+#include "../../version.hpp"
 #include "../base/convert.hpp"
 #include "angle_table.hpp"
 #include "read_ahead.hpp"
 
 namespace posenc::detail {
 
-template <class Table>
+/// The version is part of the symbol, so a program cannot be linked or loaded with another version's compiled library.
+template <class Table, int Version = (POSENC_VERSION_MAJOR * 100 + POSENC_VERSION_MINOR) * 100 + POSENC_VERSION_PATCH>
 const Table& kernels();
 
 struct InstructionSet {
@@ -53,8 +55,9 @@ struct RowKernels {
   void (*scale)(const Matrix<Scalar>& rows, Scalar factor);
   /// For each row, its largest |element|, or -1 where an element or their sum is not finite.
   void (*magnitudes)(const Matrix<const Scalar>& rows, Scalar* to);
-  /// totals = beta x totals + alpha x partial, and partial = 0.
-  void (*flush)(Scalar* partial, Index count, double* totals, double beta, double alpha);
+  /// totals = beta x totals + alpha x partial, and partial = 0. Returns the sum of the totals.
+  double (*flush)(Scalar* partial, Index count, double* totals, double beta, double alpha);
+  void (*round_totals)(const double* totals, Index count, Scalar* to);  // of whole packs
 };
 
 template <class Scalar>
@@ -140,7 +143,7 @@ struct TileKernels {
   /// To [panel][row][panel's columns], with zeros up to a whole pack.
   void (*to_panels)(const Matrix<const Scalar>& from, Scalar* to, Index panel_stride);
   void (*squared_norms)(const Matrix<const Scalar>& rows, Scalar* to);
-  void (*maxima)(const Matrix<const Scalar>& rows, Scalar* to);
+  Scalar (*maximum)(const Scalar* row, Index count);
   /// From products to scores, in the whole packs that cover the columns. Each row's `max` becomes its largest.
   void (*finish_scores)(ScorePanel<Scalar>&);
   /// From scores to e^(score - the row's max). Each row's `sum` becomes their sum.

@@ -62,12 +62,8 @@ class QueryBlock {
   POSENC_NOINLINE bool is_result_finite() const {
     Scalar magnitude = 0;
     kernels<RowKernels<Scalar>>().magnitudes({out_.partial, 1, count_ * out_.stride, 0}, &magnitude);
-    double sum = 0;
-    for (Index r = 0; r < count_; ++r) {
-      sum += rows_[r].sum;
-      for (Index i = 0; rows_[r].has_totals && i < out_.stride; ++i) sum += out_.from(r).totals[i];
-    }
-    return magnitude >= 0 && is_finite(sum);
+    const auto is_sound = [](const Row& row) { return row.finite_totals && is_finite(row.sum); };
+    return magnitude >= 0 && std::all_of(rows_, rows_ + count_, is_sound);
   }
 
   /// Joins the partial result of the same queries over other keys.
@@ -97,7 +93,7 @@ class QueryBlock {
       const double inverse = saw_no_key ? 1 : 1 / row.sum;
       if (row.has_totals) {
         values.flush(row, inverse);
-        for (Index i = 0; i < values.stride; ++i) values.partial[i] = static_cast<Scalar>(values.totals[i]);
+        row_kernels.round_totals(values.totals, values.stride, values.partial);
       } else {
         row_kernels.scale({values.partial, 1, values.stride, 0}, static_cast<Scalar>(row.partial_scale * inverse));
       }

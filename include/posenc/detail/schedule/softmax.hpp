@@ -23,7 +23,7 @@ struct RunningRow : Query {
   Scalar log_least_value = std::numeric_limits<Scalar>::max_exponent;  // among the tiles seen
   double sum = 0;
   double partial_sum = 0;  // the part of it whose values are not flushed
-  bool has_totals = false;
+  bool has_totals = false, finite_totals = true;
   double totals_scale = 1, partial_scale = 1;  // by which each has yet to be multiplied
 };
 
@@ -39,7 +39,9 @@ struct ValueSums {
   /// Of the first row. The whole sum is also multiplied by `factor`.
   POSENC_NOINLINE void flush(RunningRow<Scalar>& row, double factor = 1) const {
     if (!row.has_totals) std::fill_n(totals, stride, 0.0);
-    kernels<RowKernels<Scalar>>().flush(partial, stride, totals, row.totals_scale * factor, row.partial_scale * factor);
+    const auto flush = kernels<RowKernels<Scalar>>().flush;
+    row.finite_totals =
+        is_finite(flush(partial, stride, totals, row.totals_scale * factor, row.partial_scale * factor));
     row.partial_sum = 0;
     row.has_totals = true;
     row.totals_scale = 1;
@@ -104,19 +106,16 @@ class SoftmaxStep {
     Scalar product = row.norm * tile.bounds.key_norm;
     if (scorer_.panel.softcap > 0) product = min_of(product, scorer_.panel.softcap);
     const auto cannot_matter = [&](Scalar bias) { return is_negligible(tile, row, product + bias); };
-    const Index count = scores.columns.size(), whole = count / length;
-    if (!cannot_matter(scores.bias[0]) && !cannot_matter(scores.bias[count - 1])) return;
-
-    std::array<Scalar, most_tile_keys / length> maxima;
-    Span pieces{0, divide_up(count, length)};
-    scorer_.tiles.maxima({scores.bias, whole, length, length}, maxima.data());
-    if (pieces.last > whole)
-      scorer_.tiles.maxima({scores.bias + whole * length, 1, count % length, 0}, maxima.data() + whole);
-    while (!pieces.empty() && cannot_matter(maxima[to_size(pieces.last - 1)])) --pieces.last;
-    while (!pieces.empty() && cannot_matter(maxima[to_size(pieces.first)])) ++pieces.first;
-    scores.bias += pieces.first * length;
-    scores.columns =
-        Span{pieces.first * length, pieces.last * length}.shifted(scores.columns.first).within(scores.columns);
+    const auto none_matters = [&](Span some) {  // its first tests are a cheap way to say no
+      if (!cannot_matter(scores.bias[some.first]) || !cannot_matter(scores.bias[some.last - 1])) return false;
+      return cannot_matter(scorer_.tiles.maximum(scores.bias + some.first, some.size()));
+    };
+    Span kept{0, scores.columns.size()};
+    if (none_matters(kept)) kept = {};
+    while (kept.size() > length && none_matters({kept.last - length, kept.last})) kept.last -= length;
+    while (kept.size() > length && none_matters({kept.first, kept.first + length})) kept.first += length;
+    scores.bias += kept.first;
+    scores.columns = kept.shifted(scores.columns.first);
   }
 
   /// Whether no score up to `bound` can matter. The user's bias is not bounded, and may hold a NaN that must be seen.
