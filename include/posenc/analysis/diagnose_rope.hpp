@@ -5,12 +5,9 @@
 // The kernel is a black box. Its pairs, frequencies, gains and phases are recovered from its outputs alone.
 #pragma once
 
-#include <algorithm>
 #include <concepts>
 #include <string>
-#include <utility>
 
-#include "../detail/diagnosis/examine.hpp"
 #include "../encodings/rope.hpp"
 
 namespace posenc {
@@ -32,30 +29,8 @@ struct Diagnosis {
 };
 
 namespace detail::diagnosis {
-
-inline Diagnosis diagnose(Kernel kernel, const RopeOptions& rope, const Numbers& frequencies, double attention_factor,
-                          const Limits& limits, const DiagnosisOptions& options) {
-  const Check check("diagnose_rope");
-  check.between("max_length", options.max_length, 2, Index{1} << 32);  // beyond it, angles in double drift too
-  check(is_finite(options.tolerance) && options.tolerance >= 1e-6 && options.tolerance <= 0.1,
-        "tolerance must be between 1e-06 and 0.1, got {}", options.tolerance);
-  check.between("head_dim", rope.head_dim, 2, 4096);  // the work grows with its square
-  check(limits.max_length != 1, "the expected Rope must reach at least 2 positions, got 1; see at_length");
-
-  const Index last = min_of(options.max_length, limits.max_length == 0 ? max_position : limits.max_length) - 1;
-  std::string faults =
-      examine(std::move(kernel), {rope, frequencies, attention_factor, limits.max_length, last, options.tolerance});
-  if (!faults.empty()) return {false, std::move(faults)};
-  std::string text =
-      filled_in("the kernel matches within {} at the positions probed, from 0 to {}", number(options.tolerance), last);
-  if (limits.axes > 1) text += "; one position served every axis, so pair_axes is unchecked";
-  if (limits.extensible) {
-    text += filled_in("; contexts longer than {} are unchecked: pass the Rope's at_length(n) to check one of n tokens",
-                      limits.max_length);
-  }
-  return {true, std::move(text)};
-}
-
+template <class Scalar>
+Diagnosis diagnose(const Rope<Scalar>& expected, Callback<void(float*, Index)> kernel, const DiagnosisOptions& options);
 }  // namespace detail::diagnosis
 
 /// `kernel` turns one head of head_dim floats in place. It is called some thousands of times, on this thread, with
@@ -63,9 +38,12 @@ inline Diagnosis diagnose(Kernel kernel, const RopeOptions& rope, const Numbers&
 template <class Scalar, std::invocable<float*, Index> Kernel>
 [[nodiscard]] Diagnosis diagnose_rope(const Rope<Scalar>& expected, Kernel&& kernel,
                                       const DiagnosisOptions& options = {}) {
-  return detail::diagnosis::diagnose([&kernel](float* head, Index position) { kernel(head, position); },
-                                     expected.options(), expected.frequencies(), expected.attention_factor(),
-                                     expected.limits(), options);
+  return detail::diagnosis::diagnose(
+      expected, [&](float* head, Index position) { kernel(head, position); }, options);
 }
 
 }  // namespace posenc
+
+#if defined(POSENC_NEEDS_DEFINITIONS)
+#include "../detail/diagnosis/diagnose.inl"
+#endif

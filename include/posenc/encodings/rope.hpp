@@ -6,7 +6,6 @@
 //   interleaved    . . a a b b c c d d . .
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -85,45 +84,7 @@ class Rope {
  private:
   Rope(RopeOptions options, Index length);
 
-  void turn(const detail::AngleTable<Scalar>& angles, const View<Scalar, 3>& x, const Tokens& tokens) const {
-    detail::kernels<detail::RotationKernel<Scalar>>().rotate(angles, options().layout == PairLayout::interleaved,
-                                                             x.slice(2, options_.rotary_offset, rotary_dim()), tokens);
-  }
-
-  Index rotary_dim() const { return options_.rotary_dim.value_or(options_.head_dim); }
-
-  void check_options(const detail::Check& check) const {
-    check.width("head_dim", options_.head_dim);
-    check.positive("theta", options_.theta);
-    detail::check_layout(check, options_.layout);
-    detail::check_turned_channels(check, options_.head_dim, options_.rotary_dim, options_.rotary_offset);
-    check(options_.pair_axes.empty() || std::ssize(options_.pair_axes) == rotary_dim() / 2,
-          "pair_axes must have one axis for each of {} pairs, got {}", rotary_dim() / 2, options_.pair_axes.size());
-    for (const Index axis : options_.pair_axes) check.between("each of pair_axes", axis, 0, detail::max_axes - 1);
-  }
-
-  std::vector<detail::AngleColumn> columns() const {
-    std::vector<detail::AngleColumn> all;
-    for (std::size_t pair = 0; pair < schedule_.frequencies.size(); ++pair) {
-      const Index axis = options_.pair_axes.empty() ? 0 : options_.pair_axes[pair];
-      if (options_.layout == PairLayout::interleaved) all.push_back({-schedule_.frequencies[pair], axis});
-      all.push_back({schedule_.frequencies[pair], axis});
-    }
-    return all;
-  }
-
-  std::uint64_t fingerprint() const {
-    std::uint64_t hash = 0;
-    const auto mix = [&hash](auto value) { hash = detail::hash_with(hash, std::bit_cast<std::uint64_t>(value)); };
-    mix(static_cast<std::int64_t>(options_.layout));
-    mix(std::int64_t{options_.rotary_offset});
-    mix(schedule_.attention_factor);
-    for (const detail::AngleColumn& column : columns()) {
-      mix(column.frequency);
-      mix(std::int64_t{column.axis});
-    }
-    return hash;
-  }
+  void turn(const detail::AngleTable<Scalar>& angles, const View<Scalar, 3>& x, const Tokens& tokens) const;
 
   RopeOptions options_;
   detail::Schedule schedule_;
@@ -132,19 +93,11 @@ class Rope {
   detail::Intact intact_;
 };
 
-template <detail::Arithmetic ScalarType>
-Rope<ScalarType>::Rope(RopeOptions options, Index length) : options_(std::move(options)) {
-  const detail::Check check("Rope");
-  check_options(check);
-  schedule_ = detail::ScalingAccess::schedule({check, options_.theta, rotary_dim() / 2, length}, options_.scaling);
-  for (const double frequency : schedule_.frequencies) check.finite("each frequency", frequency);
-  check.positive<Scalar>("attention_factor", schedule_.attention_factor);
-  angles_ = {columns(), schedule_.attention_factor};
-  reversed_ = angles_.reversed();
-  fingerprint_ = fingerprint();
-}
-
-POSENC_COMPILED(class Rope<float>);
-POSENC_COMPILED(class Rope<double>);
-
 }  // namespace posenc
+
+#if defined(POSENC_NEEDS_DEFINITIONS)
+#include "../detail/encodings/rope.inl"
+#endif
+
+POSENC_COMPILED(class posenc::Rope<float>);
+POSENC_COMPILED(class posenc::Rope<double>);

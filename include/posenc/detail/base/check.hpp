@@ -20,12 +20,13 @@ inline std::string to_text(std::string_view text) { return std::string(text); }
 
 template <class Number>
   requires std::is_arithmetic_v<Number>
-POSENC_NOINLINE std::string to_text(Number value) {
+POSENC_COLD std::string to_text(Number value) {
   std::array<char, 64> digits{};
   return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
 }
 
-POSENC_NOINLINE inline std::string to_text(std::span<const Index> shape) {
+template <class = void>
+POSENC_COLD std::string to_text(std::span<const Index> shape) {
   std::string text;
   for (const Index extent : shape) text.append(text.empty() ? "[" : ", ").append(to_text(extent));
   return text.append("]");
@@ -38,7 +39,8 @@ Text text_of(const Value& value) {
   return {value, [](const Value& own) { return to_text(own); }};
 }
 
-POSENC_NOINLINE inline std::string fill_holes(std::string_view pattern, std::initializer_list<Text> values) {
+template <class = void>
+POSENC_COLD std::string fill_holes(std::string_view pattern, std::initializer_list<Text> values) {
   std::string text;
   for (const Text& value : values) {
     const std::size_t hole = pattern.find("{}");
@@ -47,6 +49,12 @@ POSENC_NOINLINE inline std::string fill_holes(std::string_view pattern, std::ini
   }
   return text.append(pattern);
 }
+
+POSENC_COMPILED(std::string to_text(int));
+POSENC_COMPILED(std::string to_text(long));
+POSENC_COMPILED(std::string to_text(double));
+POSENC_COMPILED(std::string to_text<>(std::span<const Index>));
+POSENC_COMPILED(decltype(fill_holes<>) fill_holes<>);
 
 /// `pattern` with each {} replaced by the next value.
 template <class... Values>
@@ -67,7 +75,7 @@ class Check {
   }
 
   template <class... Values>
-  [[noreturn]] POSENC_NOINLINE void fail(std::string_view rule, const Values&... values) const {
+  [[noreturn]] POSENC_COLD void fail(std::string_view rule, const Values&... values) const {
     raise_error(rule, {text_of(values)...});
   }
 
@@ -79,19 +87,19 @@ class Check {
   void width(std::string_view name, Index value) const { between(name, value, 1, max_width); }
 
   template <class Scalar = double>
-  void finite(std::string_view name, double value) const {
+  POSENC_NOINLINE void finite(std::string_view name, double value) const {
     (*this)(is_finite(value), "{} must be finite, got {}", name, value);
     (*this)(fits<Scalar>(value), "{} must be finite in the encoding's Scalar, got {}", name, value);
   }
 
   template <class Scalar = double>
-  void positive(std::string_view name, double value) const {
+  POSENC_NOINLINE void positive(std::string_view name, double value) const {
     finite<Scalar>(name, value);
     (*this)(value >= static_cast<double>(least_normal<Scalar>), "{} must be positive, got {}", name, value);
   }
 
  private:
-  [[noreturn]] POSENC_NOINLINE void raise_error(std::string_view rule, std::initializer_list<Text> values) const {
+  [[noreturn]] POSENC_COLD void raise_error(std::string_view rule, std::initializer_list<Text> values) const {
     const std::string message = filled_in("posenc::{}: {}", call_, fill_holes(rule, values));
 #if defined(__cpp_exceptions) || defined(_CPPUNWIND)
     throw Error(message);

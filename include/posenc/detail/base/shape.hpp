@@ -73,7 +73,8 @@ inline void check_last_axis(const Check& check, Axes extents, Axes strides) {
         "the last axis must be contiguous (stride 1), got strides {}", strides);
 }
 
-POSENC_NOINLINE inline void check_view(bool has_data, Axes extents, Axes strides) {
+template <class = void>
+POSENC_NOINLINE void check_view(bool has_data, Axes extents, Axes strides) {
   const Check check("View");
   Index count = 1, reach = 0;
   for (std::size_t axis = 0; axis < extents.size(); ++axis) {
@@ -88,5 +89,7 @@ POSENC_NOINLINE inline void check_view(bool has_data, Axes extents, Axes strides
   check(has_data || is_empty(extents), "data must not be null, got null for extents {}", extents);
   check_last_axis(check, extents, strides);
 }
+
+POSENC_COMPILED(decltype(check_view<>) check_view<>);
 
 }  // namespace posenc::detail

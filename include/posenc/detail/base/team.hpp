@@ -31,6 +31,7 @@ class Team {
 
  private:
   /// Whether the tasks have been done. Earlier tasks may have written, so a lack of memory only costs threads.
+  template <class = void>  // so that only a file that runs tasks compiles it
   bool share(Index tasks, Index workers, Work work) const {
     Caller caller;
     const auto start = [&] {

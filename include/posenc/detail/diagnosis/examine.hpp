@@ -85,7 +85,7 @@ inline void explain_map(Probe& probe, const Expectation& expected, Report& repor
 
 /// The faults of a kernel, one to a line; empty where it has none.
 inline std::string examine(Kernel kernel, const Expectation& expected) {
-  Probe probe(std::move(kernel), expected.head_dim());
+  Probe probe(kernel, expected.head_dim());
   const Numbers input = mixed_head(probe.head_dim(), 0);
   const Index position = min_of(early_positions - 1, expected.last);
   const Numbers first = probe(input, position);

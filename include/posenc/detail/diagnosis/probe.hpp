@@ -6,7 +6,6 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
-#include <functional>
 #include <numbers>
 #include <optional>
 #include <string>
@@ -14,12 +13,12 @@
 #include <vector>
 
 #include "../../encodings/rope.hpp"
-#include "../base/memory.hpp"
+#include "../encodings/scalings.hpp"
 
 namespace posenc::detail::diagnosis {
 
 using Numbers = std::vector<double>;
-using Kernel = std::function<void(float*, Index)>;
+using Kernel = Callback<void(float*, Index)>;
 
 inline constexpr double full_turn = 2 * std::numbers::pi;
 
@@ -86,7 +85,7 @@ Index first_failure(Index passing, Index failing, const Fails& fails) {
 class Probe {
  public:
   Probe(Kernel kernel, std::size_t head_dim)
-      : kernel_(std::move(kernel)),
+      : kernel_(kernel),
         head_dim_(head_dim),
         margin_(to_size(round_up(4 * static_cast<Index>(head_dim), 256))),
         guards_(margin_),

@@ -62,7 +62,7 @@ class Recipes {
     const bool ramp_stays = recipe.theta < 1.001 && scaling.get_if<Yarn>() != nullptr;
     const double theta = ramp_stays ? expected_.options.theta : recipe.theta;
     const Unscaled plain{Check("diagnose_rope"), theta, static_cast<Index>(pairs_), expected_.context};
-    Numbers values = ScalingAccess::schedule(plain, scaling).frequencies;
+    Numbers values = schedule_of(plain, scaling).frequencies;
     for (std::size_t pair = 0; ramp_stays && pair < pairs_; ++pair) {
       values[pair] *= std::pow(theta / recipe.theta, static_cast<double>(pair) / static_cast<double>(pairs_));
     }

@@ -14,7 +14,6 @@
 #include <immintrin.h>
 #endif
 
-#define POSENC_PRAGMA(...) _Pragma(#__VA_ARGS__)
 #if defined(__clang__)
 #define POSENC_BEGIN_TARGET(features) \
   POSENC_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))

@@ -12,6 +12,9 @@
 /// 6 x 2 accumulators leave four of 16 registers for operands, and 6 x 4 leave eight of 32.
 inline constexpr Index panel_packs = simd::registers / 8;
 
+/// With AVX-512 decoding waits for memory, so a fourth row is free; SSE2 is only a fallback.
+inline constexpr Index rows_for_three = simd::fused && Pack<float>::size < 16 ? 3 : 4;
+
 template <class Scalar>
 inline constexpr Index panel_columns = panel_packs * Pack<Scalar>::size;
 
@@ -85,9 +88,10 @@ POSENC_NOINLINE void multiply_tiles(const RowPanel<Scalar>& p, const MatrixB& b,
 template <class Scalar, class T>
 void multiply(const RowPanel<Scalar>& p, const MatrixB& b) {
   const Index panels = align_down(b.columns, panel_columns<Scalar>), packs = align_down(b.columns, Pack<Scalar>::size);
-  const auto tiles = p.rows > 4   ? multiply_tiles<Scalar, T, 6, panel_packs>
-                     : p.rows > 2 ? multiply_tiles<Scalar, T, 4, panel_packs>
-                                  : multiply_tiles<Scalar, T, 2, panel_packs>;
+  const auto tiles = p.rows > 4    ? multiply_tiles<Scalar, T, 6, panel_packs>
+                     : p.rows == 3 ? multiply_tiles<Scalar, T, rows_for_three, panel_packs>
+                     : p.rows > 2  ? multiply_tiles<Scalar, T, 4, panel_packs>
+                                   : multiply_tiles<Scalar, T, 2, panel_packs>;
   if (panels > 0) tiles(p, b, {0, panels});
   if (packs > panels) multiply_tiles<Scalar, T, 6, 1>(p, b, {panels, packs});  // bound by latency, with any rows
   for (Index column = packs; column < b.columns; ++column) {
@@ -104,48 +108,61 @@ void multiply(const RowPanel<Scalar>& p, const MatrixB& b) {
 
 /// Over the whole packs of the depth. Every result is summed in the same order, whatever its tile.
 template <class Scalar, class T, Index Rows>
-POSENC_NOINLINE void dot_tiles(const RowPanel<Scalar>& p, const MatrixB& b) {
+POSENC_NOINLINE void dot_tiles(const RowPanel<Scalar>& panel, const MatrixB& matrix) {
   using P = Pack<Scalar>;
-  constexpr Index columns = Rows <= 2 ? 4 : panel_packs;
+  constexpr Index columns = Rows <= 3 ? 4 : panel_packs;
+  const RowPanel<Scalar> p = panel;  // copies, which no store can change
+  const MatrixB b = matrix;
   const Index depth = align_down(b.columns, P::size);
+  const Scalar* a[Rows];
+  POSENC_UNROLL
+  for (Index r = 0; r < Rows; ++r) a[r] = p.a + min_of(r, p.rows - 1) * p.a_stride;
   for (Index first = 0; first < b.rows; first += columns) {
     if (b.ahead != nullptr) b.ahead->keep_up_with(p.rows * columns * depth);
-    const Index last_row = p.rows - 1, count = min_of(columns, b.rows - first);
+    const Index count = min_of(columns, b.rows - first);
     const T* const rows = static_cast<const T*>(b.data) + first * b.stride;
     P sums[Rows * columns];
     POSENC_UNROLL
     for (P& sum : sums) sum = P::all(0);
-    for (Index step = 0; step < depth; step += P::size) {
-      P packs[columns];
-      POSENC_UNROLL
-      for (Index j = 0; j < columns; ++j) packs[j] = P::load(rows + min_of(j, count - 1) * b.stride + step);
+    const auto add_step = [&](Index step) {
+      P packs[columns], own{};
       POSENC_UNROLL
       for (Index i = 0; i < Rows * columns; ++i) {
-        sums[i] =
-            multiply_add(P::load(p.a + min_of(i / columns, last_row) * p.a_stride + step), packs[i % columns], sums[i]);
+        if (i < columns) packs[i] = P::load(rows + min_of(i, count - 1) * b.stride + step);
+        if (i % columns == 0) own = P::load(a[i / columns] + step).opaque();  // or g++ loads it for each product
+        sums[i] = multiply_add(own, packs[i % columns], sums[i]);
       }
+    };
+    if constexpr (Rows == 1) {  // it waits for memory, and so has more loads in flight
+      POSENC_UNROLL_BY(4)
+      for (Index step = 0; step < depth; step += P::size) add_step(step);
+    } else {
+      for (Index step = 0; step < depth; step += P::size) add_step(step);
     }
     Scalar c[Rows * columns];
     POSENC_UNROLL
     for (Index i = 0; i < Rows * columns; i += 4) {
       simd::store_sums(sums[i].lanes, sums[i + 1].lanes, sums[i + 2].lanes, sums[i + 3].lanes, c + i);
     }
-    for (Index r = 0; r <= last_row; ++r) {
-      if (count == columns) [[likely]] {
-        std::memcpy(p.c + r * p.c_stride + first, c + r * columns, columns * sizeof(Scalar));
-      } else {
-        for (Index j = 0; j < count; ++j) p.c[r * p.c_stride + first + j] = c[r * columns + j];
+    if (count == columns) [[likely]] {
+      POSENC_UNROLL
+      for (Index r = 0; r < Rows; ++r) {
+        if (r < p.rows) std::memcpy(p.c + r * p.c_stride + first, c + r * columns, columns * sizeof(Scalar));
       }
+    } else {
+      for (Index i = 0; i < p.rows * count; ++i)
+        p.c[i / count * p.c_stride + first + i % count] = c[i / count * columns + i % count];
     }
   }
 }
 
 template <class Scalar, class T>
 void dot(const RowPanel<Scalar>& p, const MatrixB& b) {
-  const auto tiles = p.rows > 4   ? dot_tiles<Scalar, T, 6>
-                     : p.rows > 2 ? dot_tiles<Scalar, T, 4>
-                     : p.rows > 1 ? dot_tiles<Scalar, T, 2>
-                                  : dot_tiles<Scalar, T, 1>;
+  const auto tiles = p.rows > 4    ? dot_tiles<Scalar, T, 6>
+                     : p.rows == 3 ? dot_tiles<Scalar, T, rows_for_three>
+                     : p.rows > 2  ? dot_tiles<Scalar, T, 4>
+                     : p.rows > 1  ? dot_tiles<Scalar, T, 2>
+                                   : dot_tiles<Scalar, T, 1>;
   tiles(p, b);
   for (Index i = align_down(b.columns, Pack<Scalar>::size); i < b.columns; ++i) {
     for (Index j = 0; j < b.rows; ++j) {

@@ -30,20 +30,13 @@ struct ReadAhead {
 
   bool active() const { return next < count; }
 
+  /// Inlined, as a call would spill a product's whole tile of registers.
   POSENC_INLINE void keep_up_with(Index work) {
-    if ((credit += work) >= work_per_row) fetch();
-  }
-
-  POSENC_NOINLINE void fetch() {
-    const Index both = min_of(a.bytes, b.bytes);
-    const Rows& wider = a.bytes > both ? a : b;
-    for (; credit >= work_per_row && active(); credit -= work_per_row, ++next) {
-      Index byte = 0;
-      for (; byte < both; byte += alignment) {
-        prefetch(a.first, next * a.stride + byte);
-        prefetch(b.first, next * b.stride + byte);
+    for (credit += work; credit >= work_per_row && active(); credit -= work_per_row, ++next) {
+      for (Index byte = 0; byte < max_of(a.bytes, b.bytes); byte += alignment) {
+        prefetch(a.first, next * a.stride + min_of(byte, a.bytes - 1));
+        prefetch(b.first, next * b.stride + min_of(byte, b.bytes - 1));
       }
-      for (; byte < wider.bytes; byte += alignment) prefetch(wider.first, next * wider.stride + byte);
       // One line of the tile after that, so that its page is translated by the time it is fetched.
       prefetch(a.first, (next + count) * a.stride);
       prefetch(b.first, (next + count) * b.stride);

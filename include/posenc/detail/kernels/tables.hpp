@@ -169,7 +169,7 @@ struct GradientKernels {
 
 }  // namespace posenc::detail
 
-#if defined(POSENC_IMPLEMENTATION) || !defined(POSENC_SEPARATE_COMPILATION)
+#if defined(POSENC_NEEDS_DEFINITIONS)
 #include "dispatch.inl"
 #endif
 
