@@ -21,6 +21,8 @@ alone=() programs=()
 for source in "$@"; do
   if grep -q '^void\* operator new' "$source"; then
     alone+=("$source") # it replaces a global function
+  elif [[ $source == src/* ]]; then
+    alone+=("$source") # it sets a macro before its headers
   elif [[ $source == tests/*/*_test.cpp ]]; then
     # A folder at a time, as they are compiled.
     include "$source" >> "$folder/$(cut -d/ -f2 <<< "$source")_tests.cpp"

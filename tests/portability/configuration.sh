@@ -4,7 +4,7 @@
 #   compiler         gcc12, gcc14, clang14, clang20 (with libc++), or the system's gcc or clang
 #   standard         cxx20, which is the default, or cxx23
 #   Eigen            eigen3 or eigen5
-#   instruction set  sse2, avx2, avx512 or neon
+#   instruction set  sse2, avx2, avx512 or neon, for the compiler's flags; the tests run the kernels of every set
 #   any of           ofast, noexcept (no exceptions and no RTTI), tsan, and api, which only compiles, but the whole API
 
 prepare_configuration() {
@@ -72,5 +72,7 @@ check_configuration() {
     -c "$here/core.cpp" -o "$work/core.o"
   "$compiler" "${flags[@]}" "${level[@]}" "${link[@]}" "$work/core.o" "$work/gtest.o" -o "$work/core"
   host_has "$feature" || { skipped="compiled but not run: this CPU lacks $feature" && return; }
-  timeout 900 "${launcher[@]}" "$work/core"
+  local set sets=(avx512 avx2 sse2)
+  [[ $1 != *neon* && $1 != *tsan* ]] || sets=(avx512) # the best alone: Arm has one set, and threads do not depend on it
+  for set in "${sets[@]}"; do POSENC_MAX_ISA=$set timeout 900 "${launcher[@]}" "$work/core"; done
 }

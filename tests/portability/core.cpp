@@ -27,6 +27,10 @@ constexpr Index odd_width = 38;
 
 TEST(Portable, TheReadmesProgramRuns) { readme_program(); }
 
+#if defined(POSENC_CLAIMS_NEON)
+TEST(Portable, ArmUsesNeon) { EXPECT_EQ(instruction_set(), "neon"); }
+#endif
+
 template <class Scalar>
 void expect_the_four_calls() {
   const Grid x = noise({2, 3, 40, odd_width}, 1), rows = x.slice(1, 0, 1), table = noise({1, 1, 40, odd_width}, 2);
