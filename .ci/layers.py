@@ -33,9 +33,8 @@ def layer_of(name: str) -> int:
 def faults_of_include(name: str, included: str) -> Iterator[str]:
     if layer_of(included) > layer_of(name):
         yield f"the layer '{list(LAYERS)[layer_of(name)]}' must not include '{list(LAYERS)[layer_of(included)]}'"
-    elif included.startswith("detail/kernels/") and not name.startswith("detail/kernels/"):
-        if included != "detail/kernels/tables.hpp":
-            yield "kernels are reached through tables.hpp alone"
+    elif re.match(r"detail/kernels/(?!tables\.hpp)", included) and not name.startswith("detail/kernels/"):
+        yield "kernels are reached through tables.hpp alone"
 
 
 def faults_of_line(name: str, line: str) -> Iterator[str]:
