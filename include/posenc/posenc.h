@@ -44,7 +44,8 @@ const char* posenc_last_error(void);
 /// Of the library that runs, such as "0.2.0". The macros of version.hpp give that of this header.
 const char* posenc_version(void);
 
-/// The one that the kernels use on this CPU: "avx512", "avx2", "sse2", "neon" or "scalar".
+/// The one that the kernels use on this CPU: "avx512", "avx2", "sse2", "neon" or "scalar". The environment variable
+/// POSENC_MAX_ISA lowers it. If that names no set, this is null, and posenc_last_error says so.
 const char* posenc_instruction_set(void);
 
 // ---- Tensors, positions and threads

@@ -148,5 +148,16 @@ TEST(CBinary, TellsItsVersionAndInstructionSet) {
   EXPECT_EQ(posenc_instruction_set(), instruction_set());
 }
 
+TEST(CBinary, AWrongMaxIsaIsAMessageAndNoException) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // a fresh process, which has chosen no set yet
+  const auto ask = [] {
+    setenv("POSENC_MAX_ISA", "AVX2", 1);
+    const bool refused = posenc_instruction_set() == nullptr;
+    std::fputs(posenc_last_error(), stderr);
+    std::exit(refused ? 0 : 1);
+  };
+  EXPECT_EXIT(ask(), testing::ExitedWithCode(0), "posenc_instruction_set: POSENC_MAX_ISA must be .*AVX2");
+}
+
 }  // namespace
 }  // namespace posenc::test

@@ -79,6 +79,8 @@ TEST(Portable, SixteenBitElementsAreRoundedOnce) {
   const Grid wide = encoded_keys(rope, x);
   EXPECT_TRUE(identical(encoded_keys<Eigen::half>(rope, x), rounded_to<Eigen::half>(wide)));
   EXPECT_TRUE(identical(encoded_keys<Eigen::bfloat16>(rope, x), rounded_to<Eigen::bfloat16>(wide)));
+  const Rope<double> exact({.head_dim = odd_width});
+  EXPECT_TRUE(identical(encoded_keys<Eigen::half>(exact, x), rounded_to<Eigen::half>(encoded_keys(exact, x))));
 }
 
 /// Draws problems with every option, masks and biases among them.

@@ -34,9 +34,9 @@ shared_calls baseline_O0.o > baseline_calls
 shared_calls wide_O0.o > wide_calls
 grep -q '^_ZN6posenc' wide_calls
 comm -3 baseline_calls wide_calls | awk '{ print $1 }' | sort -u | c++filt > unlike
-# A Chain's hooks only pass each call on to its links. Eigen's sums name its allocator, but need it only inside a larger
-# expression, where posenc has no sum over a whole tensor.
-if grep -Ev 'posenc::Chain<float>::(backward_)?hooks\(|^Eigen::internal::aligned_(malloc|free)\(' unlike; then
+# SSE2's kernels have one width under any flags, and run_reference only picks a function that is named after Eigen's.
+# Eigen's sums name its allocator, but need it only inside a larger expression, where posenc has no sum over a tensor.
+if grep -Ev '^(void )?posenc::detail::(sse2::|run_reference<)|^Eigen::internal::aligned_(malloc|free)\(' unlike; then
   echo "The functions above have one name for both instruction sets, but depend on which it is."
   exit 1
 fi
@@ -59,3 +59,13 @@ done
 status=0
 "${without_avx[@]}" mixed wide || status=$?
 ((status == 128 + $(kill -l ILL))) || { echo "The emulated CPU did not refuse AVX, so it proves nothing." && exit 1; }
+
+# Where the compiler cannot dispatch, as on Windows, each file has one set. One that uses only some of the kernels must
+# not lend them to a file with packs of another width.
+without_dispatch() { g++ -std=c++20 -DPOSENC_TEST_NO_DISPATCH -I "$here/../../include" -isystem "$eigen" -c "$@"; }
+without_dispatch -O0 -march=x86-64 "$here/some_kernels.cpp" -o some.o
+without_dispatch -O0 -march=x86-64-v3 "$here/../dispatch/program.cpp" -o all.o
+g++ all.o some.o -o mixed
+[[ $(./mixed) == avx2 ]]
+g++ some.o all.o -o mixed
+./mixed

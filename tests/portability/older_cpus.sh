@@ -19,6 +19,7 @@ for compiler in 'g++ -O2' 'g++ -O0' 'clang++-14 -O2'; do
   expect sse2 qemu64
   expect sse2 SandyBridge # AVX, but not AVX2
   expect sse2 Haswell,-fma
+  expect sse2 Haswell,-f16c
   expect sse2 Haswell,-xsave # as under a system that does not save AVX registers
   expect avx2 Haswell
 done

@@ -53,8 +53,10 @@ class KvCache {
   KvCache(KvCache&&) noexcept = default;
   KvCache& operator=(KvCache&&) noexcept = default;
   KvCache& operator=(const KvCache& other) {
-    detail::commit_all(detail::Replacement(keys_, other.keys_), detail::Replacement(values_, other.values_),
-                       detail::Replacement(raw_sinks_, other.raw_sinks_));
+    keys_.reserve(other.keys_.size());  // only these three can fail, and they change no value
+    values_.reserve(other.values_.size());
+    raw_sinks_.reserve(other.raw_sinks_.size());
+    keys_ = other.keys_, values_ = other.values_, raw_sinks_ = other.raw_sinks_;
     options_ = other.options_;
     state_ = other.state_;
     intact_ = other.intact_;

@@ -1,6 +1,7 @@
 // Where MultiHeadAttention::backward puts its results.
 #pragma once
 
+#include "backward.hpp"
 #include "linear.hpp"
 
 namespace posenc {
@@ -14,3 +15,5 @@ struct MultiHeadGradients {
 };
 
 }  // namespace posenc
+
+#include "../detail/schedule/layer_backward.hpp"

@@ -1,6 +1,7 @@
 // The parameters of a layer's projection, y = x W^T + b.
 #pragma once
 
+#include "../core/threads.hpp"
 #include "../core/view.hpp"
 
 namespace posenc {

@@ -8,9 +8,8 @@
 #include <optional>
 #include <tuple>
 
-#include "../detail/schedule/layer_backward.hpp"
-#include "backward.hpp"
 #include "kv_cache.hpp"
+#include "layer_backward.hpp"
 
 namespace posenc {
 
@@ -94,9 +93,9 @@ class MultiHeadAttention {
   template <PositionalEncoding E, detail::TensorLike X, class T, detail::TensorLike Out>
   void forward(const E& encoding, const X& x, KvCache<T>& cache, Out&& out,
                const AttentionOptions& options = {}) const {
-    const detail::CacheCall<Scalar> call(check_forward, hooks_of(encoding), cache);
+    const detail::CacheCall<Scalar> call(check_forward, detail::hooks_of(encoding), cache);
     const Operand input(detail::input_view<3>(x));
-    detail::run_layer(check_forward, views(), call.hooks, input, input, &call, Operand(detail::output_view<3>(out)),
+    detail::run_layer(check_forward, views<E>(), call.hooks, input, input, &call, Operand(detail::output_view<3>(out)),
                       options);
   }
 
@@ -122,32 +121,22 @@ class MultiHeadAttention {
   static constexpr detail::Check check_forward{"MultiHeadAttention::forward"};
   static constexpr detail::Check check_backward{"MultiHeadAttention::backward"};
 
+  template <class E>
   detail::LayerViews<Scalar> views() const {
-    return {d_model_, heads_, kv_heads_, head_dim_, query(), key(), value(), output()};
-  }
-
-  template <class E>
-  static void require_scalar() {
     static_assert(std::is_same_v<typename E::Scalar, Scalar>, "the encoding and the layer must have one Scalar");
-  }
-
-  template <class E>
-  static detail::Hooks<Scalar> hooks_of(const E& encoding) {
-    require_scalar<E>();
-    return detail::hooks_of(encoding);
+    return {d_model_, heads_, kv_heads_, head_dim_, query(), key(), value(), output()};
   }
 
   template <class E>
   void run_forward(const E& encoding, const Operand& x, const Operand& memory, const Operand& out,
                    const AttentionOptions& options) const {
-    detail::run_layer<Scalar>(check_forward, views(), hooks_of(encoding), x, memory, nullptr, out, options);
+    detail::run_layer<Scalar>(check_forward, views<E>(), detail::hooks_of(encoding), x, memory, nullptr, out, options);
   }
 
   template <class E>
   void run_backward(const E& encoding, const Operand& x, const Operand& memory, const Operand& d_out,
                     const MultiHeadGradients<Scalar>& gradients, const AttentionOptions& options) const {
-    require_scalar<E>();
-    detail::run_layer_backward(check_backward, views(),
+    detail::run_layer_backward(check_backward, views<E>(),
                                detail::backward_of(check_backward, encoding, gradients.weights), x, memory, d_out,
                                gradients, options);
   }

@@ -82,7 +82,7 @@ class POSENC_POINTER View {
           count);
     View part = *this;
     part.extents_[at(axis)] = count;
-    if (!detail::is_empty(part.extents_)) part.data_ += first * stride(axis);
+    if (!detail::has_no_elements(part.extents_)) part.data_ += first * stride(axis);
     return part;
   }
 

@@ -44,7 +44,8 @@ class Alibi {
   Alibi(Alibi&&) noexcept = default;
   Alibi& operator=(Alibi&&) noexcept = default;
   Alibi& operator=(const Alibi& other) {
-    detail::Replacement(slopes_, other.slopes_).commit();
+    slopes_.reserve(other.slopes_.size());  // an assignment that fails may lose the old ones
+    slopes_ = other.slopes_;
     intact_ = other.intact_;
     return *this;
   }

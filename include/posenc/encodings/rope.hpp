@@ -36,12 +36,13 @@ class Rope {
   using Scalar = ScalarType;
   static constexpr Stages stages = Stages::query | Stages::key;
 
-  explicit Rope(RopeOptions options) : Rope(std::move(options), 0) {}
+  explicit Rope(RopeOptions options);
 
   Rope(const Rope&) = default;
   Rope(Rope&&) noexcept = default;
   Rope& operator=(Rope&&) noexcept = default;
   Rope& operator=(const Rope& other) { return *this = Rope(other); }
+  ~Rope();
 
   const RopeOptions& options() const {
     intact_.check("Rope");
@@ -51,12 +52,12 @@ class Rope {
   /// In radians per position, one for each pair.
   const std::vector<double>& frequencies() const& {
     intact_.check("Rope");
-    return schedule_.frequencies;
+    return scaled_.frequencies;
   }
   std::vector<double> frequencies() && { return frequencies(); }
 
   /// Multiplies the turned channels of both q and k.
-  double attention_factor() const { return schedule_.attention_factor; }
+  double attention_factor() const { return scaled_.attention_factor; }
 
   /// The encoding for a context of `length` tokens. Only DynamicNtk and LongRope depend on it. It is never inferred
   /// from a call, as queries and cached keys would then get different frequencies.
@@ -67,11 +68,11 @@ class Rope {
 
   Limits limits() const {
     return {.head_dim = options().head_dim,
-            .max_length = schedule_.max_length,
+            .max_length = scaled_.max_length,
             .axes = angles_.axes,
             .relative = true,
             .fingerprint = fingerprint_,
-            .extensible = schedule_.max_length != 0};
+            .extensible = scaled_.max_length != 0};
   }
 
   void encode_queries(View<Scalar, 3> q, const Tokens& tokens) const { turn(angles_, q, tokens); }
@@ -87,7 +88,7 @@ class Rope {
   void turn(const detail::AngleTable<Scalar>& angles, const View<Scalar, 3>& x, const Tokens& tokens) const;
 
   RopeOptions options_;
-  detail::Schedule schedule_;
+  detail::ScaledFrequencies scaled_;
   detail::AngleTable<Scalar> angles_, reversed_;
   std::uint64_t fingerprint_ = 0;
   detail::Intact intact_;

@@ -11,7 +11,7 @@
 #include <variant>
 #include <vector>
 
-#include "../core/index.hpp"
+#include "../core/error.hpp"
 
 namespace posenc {
 
@@ -70,7 +70,7 @@ struct Frequencies {
 namespace detail {
 
 /// The frequencies at one context length.
-struct Schedule {
+struct ScaledFrequencies {
   std::vector<double> frequencies;
   double attention_factor = 1;
   Index max_length = 0;  // 0 where they hold at any length

@@ -49,9 +49,9 @@ class T5Bias {
   T5Bias(T5Bias&&) noexcept = default;
   T5Bias& operator=(T5Bias&&) noexcept = default;
   T5Bias& operator=(const T5Bias& other) {
-    detail::Replacement buckets(buckets_, other.buckets_);
+    buckets_.reserve(other.buckets_.size());  // so that nothing can fail once the table has changed
     table_ = other.table_;
-    buckets.commit();
+    buckets_ = other.buckets_;
     options_ = other.options_;
     intact_ = other.intact_;
     return *this;

@@ -1,4 +1,5 @@
-// Callback: the one way in which a type is erased. What takes callbacks is compiled once, whatever they call.
+// Callback: the one way to call an object whose type is erased. What takes callbacks is compiled once, whatever they
+// call.
 #pragma once
 
 #include <memory>
@@ -27,7 +28,7 @@ class Callback<Result(Arguments...)> {
         }) {}
 
   template <class Function>
-    requires std::is_invocable_v<const Function&, Arguments...>
+    requires(!std::is_same_v<Function, Callback> && std::is_invocable_v<const Function&, Arguments...>)
   Callback(const Function& function)
       : Callback(function, [](const Function& own, Arguments... arguments) { return own(arguments...); }) {}
 

@@ -50,11 +50,23 @@ POSENC_COLD std::string fill_holes(std::string_view pattern, std::initializer_li
   return text.append(pattern);
 }
 
+template <class = void>
+[[noreturn]] POSENC_COLD void raise_error(const char* call, std::string_view rule, std::initializer_list<Text> values) {
+  const std::string message = fill_holes("posenc::{}: {}", {text_of(call), text_of(fill_holes(rule, values))});
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+  throw Error(message);
+#else
+  std::fprintf(stderr, "%s\n", message.c_str());
+  std::abort();
+#endif
+}
+
 POSENC_COMPILED(std::string to_text(int));
 POSENC_COMPILED(std::string to_text(long));
 POSENC_COMPILED(std::string to_text(double));
 POSENC_COMPILED(std::string to_text<>(std::span<const Index>));
 POSENC_COMPILED(decltype(fill_holes<>) fill_holes<>);
+POSENC_COMPILED(void raise_error<>(const char*, std::string_view, std::initializer_list<Text>));
 
 /// `pattern` with each {} replaced by the next value.
 template <class... Values>
@@ -76,7 +88,7 @@ class Check {
 
   template <class... Values>
   [[noreturn]] POSENC_COLD void fail(std::string_view rule, const Values&... values) const {
-    raise_error(rule, {text_of(values)...});
+    raise_error(call_, rule, {text_of(values)...});
   }
 
   void between(std::string_view name, Index value, Index least, Index most) const {
@@ -99,16 +111,6 @@ class Check {
   }
 
  private:
-  [[noreturn]] POSENC_COLD void raise_error(std::string_view rule, std::initializer_list<Text> values) const {
-    const std::string message = filled_in("posenc::{}: {}", call_, fill_holes(rule, values));
-#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
-    throw Error(message);
-#else
-    std::fprintf(stderr, "%s\n", message.c_str());
-    std::abort();
-#endif
-  }
-
   const char* call_;
 };
 

@@ -1,4 +1,4 @@
-// What a class that owns memory needs so that neither a move nor a failed copy leaves it half there.
+// What a class that owns memory needs so that its use after a move is an Error.
 #pragma once
 
 #include "check.hpp"
@@ -29,33 +29,5 @@ class Intact {
  private:
   bool intact_ = true;
 };
-
-/// A vector's next value, which is copied aside if it does not fit. Otherwise its memory stays, and views of it stay
-/// good.
-template <class Vector>
-class Replacement {
- public:
-  /// Only this can run out of memory, so a class makes all its replacements before it commits one.
-  Replacement(Vector& to, const Vector& from)
-      : to_(to), from_(from), aside_(to.capacity() < from.size() ? from : Vector()) {}
-
-  void commit() noexcept {
-    if (aside_.empty()) {
-      to_ = from_;
-    } else {
-      to_.swap(aside_);
-    }
-  }
-
- private:
-  Vector& to_;
-  const Vector& from_;
-  Vector aside_;
-};
-
-template <class... Replacements>
-void commit_all(Replacements&&... replacements) noexcept {
-  (replacements.commit(), ...);
-}
 
 }  // namespace posenc::detail

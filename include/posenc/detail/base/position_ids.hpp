@@ -27,6 +27,10 @@ double to_position(const Check& check, Number number) {
   return position;
 }
 
+POSENC_COMPILED_FUNCTION(to_position);
+POSENC_COMPILED(double to_position(const Check&, int));
+POSENC_COMPILED(double to_position(const Check&, long));
+
 /// Explicit positions, [axes, batch, tokens].
 struct PositionIds {
   std::array<Index, 3> extents = {1, 1, 1};

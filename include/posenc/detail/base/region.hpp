@@ -26,7 +26,7 @@ struct Region {
     }
   }
 
-  bool empty() const { return is_empty(extents); }
+  bool empty() const { return has_no_elements(extents); }
   Index width() const { return extents[3]; }
   std::byte* row(Index a, Index b, Index c) const { return data + (a * strides[0] + b * strides[1] + c * strides[2]); }
 };

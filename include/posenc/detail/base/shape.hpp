@@ -54,7 +54,7 @@ constexpr auto extents_of_tensor(const T& tensor) {
 
 using Axes = std::span<const Index>;
 
-inline bool is_empty(Axes extents) {
+inline bool has_no_elements(Axes extents) {
   bool empty = false;
   for (const Index extent : extents) empty = empty || extent == 0;
   return empty;
@@ -69,7 +69,7 @@ POSENC_NOINLINE inline void set_dense_strides(Axes extents, std::span<Index> str
 }
 
 inline void check_last_axis(const Check& check, Axes extents, Axes strides) {
-  check(extents.back() == 1 || strides.back() == 1 || is_empty(extents),
+  check(extents.back() == 1 || strides.back() == 1 || has_no_elements(extents),
         "the last axis must be contiguous (stride 1), got strides {}", strides);
 }
 
@@ -86,7 +86,7 @@ POSENC_NOINLINE void check_view(bool has_data, Axes extents, Axes strides) {
     check(in_range && reach <= max_elements, "offsets must not overflow, got extents {} and strides {}", extents,
           strides);
   }
-  check(has_data || is_empty(extents), "data must not be null, got null for extents {}", extents);
+  check(has_data || has_no_elements(extents), "data must not be null, got null for extents {}", extents);
   check_last_axis(check, extents, strides);
 }
 

@@ -58,7 +58,11 @@ const char* posenc_version() {
 #undef POSENC_C_NUMBER
 #undef POSENC_C_QUOTE
 
-const char* posenc_instruction_set() { return posenc::instruction_set().data(); }
+const char* posenc_instruction_set() {
+  const char* name = nullptr;
+  guarded(__func__, [&] { name = posenc::instruction_set().data(); });
+  return name;
+}
 
 PosencStatus posenc_nope_create(const PosencNopeOptions* options, PosencEncoding** encoding) {
   return create(__func__, options, encoding);

@@ -2,7 +2,6 @@
 // not, the model type's pattern decides.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <string_view>
 #include <utility>
@@ -64,7 +63,7 @@ inline bool names_full_layer(const Setting& name, const LayerPattern& pattern) {
 /// In no_rope_layers, 1 means that the layer does rotate.
 inline bool is_listed_as_rotary(const Settings& config, Index layer, Index layers) {
   const Setting listed = config["no_rope_layers"];
-  if (!listed.is_empty()) return listed.of_layer(layer, layers).flag();
+  if (!listed.has_no_elements()) return listed.of_layer(layer, layers).flag();
   return (layer + 1) % config["no_rope_layer_interval"].whole(1, max_context) != 0;
 }
 

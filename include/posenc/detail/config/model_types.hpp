@@ -2,8 +2,6 @@
 // families.hpp, and the class's other defaults in the config's own words. Several stacks take a row each.
 #pragma once
 
-#include <string_view>
-
 #include "families.hpp"
 #include "traits.hpp"
 

@@ -1,7 +1,6 @@
 // One layer's RoPE, from either generation of keys: rope_theta with rope_scaling, or rope_parameters.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <string_view>
@@ -31,7 +30,7 @@ inline Settings rope_parameters_of(const Settings& config, const RopeTraits& tra
   };
   const std::string_view entry = local ? traits.local_entry : traits.global_entry;
   const bool scaling_is_nested = is_nested(scaling);
-  const Setting& chosen = scaling.is_empty() ? parameters : scaling;
+  const Setting& chosen = scaling.has_no_elements() ? parameters : scaling;
 
   if (traits.sharing == RopeSharing::shared) {
     chosen.require(!is_nested(chosen), "be the same for all layers of this model type");
@@ -44,8 +43,8 @@ inline Settings rope_parameters_of(const Settings& config, const RopeTraits& tra
   if (traits.sharing == RopeSharing::compressed_scaled) {
     return {is_nested(chosen) ? chosen[entry] : local ? nothing : chosen, nothing};
   }
-  parameters.require(is_nested(parameters) || parameters.is_empty(), "have an entry for each type of layer");
-  const bool scaled = !scaling.is_empty() && (!local || traits.sharing == RopeSharing::both_scaled);
+  parameters.require(is_nested(parameters) || parameters.has_no_elements(), "have an entry for each type of layer");
+  const bool scaled = !scaling.has_no_elements() && (!local || traits.sharing == RopeSharing::both_scaled);
   return scaled ? Settings(scaling, parameters[entry]) : Settings(parameters[entry], nothing);
 }
 
@@ -103,7 +102,7 @@ class RopeReader {
   }
 
   bool is_flat() const { return !config_["rope_parameters"][rope_.global_entry]; }
-  bool are_defaults() const { return !config_.given()["rope_parameters"] && config_["rope_scaling"].is_empty(); }
+  bool are_defaults() const { return !config_.given()["rope_parameters"] && config_["rope_scaling"].has_no_elements(); }
 
   double theta() const {
     const bool local = kind_ == LayerKind::sliding && !rope_.local_theta.front().empty();

@@ -68,7 +68,7 @@ class StackReader {
   std::vector<Setting> layer_overrides() const {
     const Setting all = config_["per_layer_config"];
     std::vector<Setting> overrides(to_size(layers_), all.absent());
-    if (all.is_empty()) return overrides;
+    if (all.has_no_elements()) return overrides;
     all.require(traits_.head == HeadShape::wider_if_global, "be empty, as it is not supported for this model type");
     for (const std::string& key : all.keys(layers_)) {
       std::size_t layer = 0;

@@ -37,7 +37,7 @@ class Setting {
   bool exists() const { return json_.has_value(); }
   bool is_null() const { return is(JsonKind::null); }
   bool is_number() const { return exists() && json_->scalar().is_number(); }
-  bool is_empty() const { return !*this || (json_->is_container() && json_->length() == 0); }
+  bool has_no_elements() const { return !*this || (json_->is_container() && json_->length() == 0); }
   bool equals(std::string_view word) const { return is(JsonKind::string) && text() == word; }
   const std::string& name() const { return name_; }
 

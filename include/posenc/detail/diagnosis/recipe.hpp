@@ -1,9 +1,7 @@
 // Recipe: a theta and a scaling that a kernel may have used in place of the expected ones.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
-#include <optional>
 #include <string>
 
 #include "../../encodings/rope_scaling.hpp"
@@ -62,7 +60,7 @@ class Recipes {
     const bool ramp_stays = recipe.theta < 1.001 && scaling.get_if<Yarn>() != nullptr;
     const double theta = ramp_stays ? expected_.options.theta : recipe.theta;
     const Unscaled plain{Check("diagnose_rope"), theta, static_cast<Index>(pairs_), expected_.context};
-    Numbers values = schedule_of(plain, scaling).frequencies;
+    Numbers values = scaled_frequencies_of(plain, scaling).frequencies;
     for (std::size_t pair = 0; ramp_stays && pair < pairs_; ++pair) {
       values[pair] *= std::pow(theta / recipe.theta, static_cast<double>(pair) / static_cast<double>(pairs_));
     }

@@ -1,7 +1,6 @@
 // Spectrum: the sizes of a kernel's frequencies, each with the room that measurement and rounding leave it.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <vector>

@@ -9,36 +9,25 @@
 
 namespace posenc::detail {
 
-/// Reads the rows of a tensor of weights, and refuses those that no softmax gives.
-class WeightRows {
- public:
-  WeightRows(const Check& check, std::string_view name, const Operand<double>& weights)
-      : check_(check), name_(name), weights_(weights) {}
-
-  /// The row divided by its sum, or nothing where the query sees no key.
-  std::vector<double> distribution(Index batch, Index head, Index query) const {
-    constexpr double largest_sum = 1 + 1.0 / 64;  // rounding to bfloat16 adds up to 1/256
-    std::vector<double> row(to_size(weights_.width()));
-    weights_.load(batch, head, query, row.data());
-    double sum = 0;
-    for (Index key = 0; key < weights_.width(); ++key) {
-      const double weight = row[to_size(key)];
-      check_(is_finite(weight) && weight >= 0, "{} must be finite and not negative, got {} at {}", name_, weight,
-             Extents{batch, head, query, key});
-      sum += weight;
-    }
-    check_(sum <= largest_sum, "each row of {} must sum to at most 1, got {} at {}", name_, sum,
-           std::array<Index, 3>{batch, head, query});
-    if (sum == 0) return {};
-    for (double& weight : row) weight /= sum;
-    return row;
+/// A row of weights divided by its sum, or nothing where the query sees no key. It refuses one that no softmax gives.
+inline std::vector<double> distribution(const Check& check, std::string_view name, const Operand<double>& weights,
+                                        Index batch, Index head, Index query) {
+  constexpr double largest_sum = 1 + 1.0 / 64;  // rounding to bfloat16 adds up to 1/256
+  std::vector<double> row(to_size(weights.width()));
+  weights.load(batch, head, query, row.data());
+  double sum = 0;
+  for (Index key = 0; key < weights.width(); ++key) {
+    const double weight = row[to_size(key)];
+    check(is_finite(weight) && weight >= 0, "{} must be finite and not negative, got {} at {}", name, weight,
+          Extents{batch, head, query, key});
+    sum += weight;
   }
-
- private:
-  Check check_;
-  std::string_view name_;
-  Operand<double> weights_;
-};
+  check(sum <= largest_sum, "each row of {} must sum to at most 1, got {} at {}", name, sum,
+        std::array<Index, 3>{batch, head, query});
+  if (sum == 0) return {};
+  for (double& weight : row) weight /= sum;
+  return row;
+}
 
 inline std::vector<double> distances_of(const Operand<double>& weights, std::optional<Index> query_offset) {
   const Check check("attended_distances");
@@ -46,11 +35,10 @@ inline std::vector<double> distances_of(const Operand<double>& weights, std::opt
   const Index offset = query_offset.value_or(keys - queries);
   check.between("query_offset", offset, -max_position, max_position);
 
-  const WeightRows rows(check, "weights", weights);
   std::vector<double> distances;
   for (Index index = 0; keys > 0 && index < batches * heads * queries; ++index) {
     const Index query = index % queries, own_key = offset + query;
-    const std::vector<double> row = rows.distribution(index / (heads * queries), index / queries % heads, query);
+    const auto row = distribution(check, "weights", weights, index / (heads * queries), index / queries % heads, query);
     if (row.empty()) continue;
     check(own_key >= 0, "a query that sees a key must not stand before key 0, got query {} with query_offset {}", query,
           offset);
@@ -70,13 +58,12 @@ inline double jensen_shannon(const std::vector<double>& p, const std::vector<dou
 
 inline double mean_divergence(const Check& check, const Operand<double>& a, Index head_a, const Operand<double>& b,
                               Index head_b) {
-  const WeightRows rows_a(check, "weights_a", a), rows_b(check, "weights_b", b);
   const Index queries = a.extents[2];
   double sum = 0;
   Index count = 0;
   for (Index index = 0; a.width() > 0 && index < a.extents[0] * queries; ++index) {
-    const std::vector<double> p = rows_a.distribution(index / queries, head_a, index % queries),
-                              q = rows_b.distribution(index / queries, head_b, index % queries);
+    const std::vector<double> p = distribution(check, "weights_a", a, index / queries, head_a, index % queries),
+                              q = distribution(check, "weights_b", b, index / queries, head_b, index % queries);
     if (p.empty() || q.empty()) continue;
     sum += jensen_shannon(p, q);
     ++count;

@@ -4,6 +4,12 @@
 namespace posenc {
 
 template <detail::Arithmetic ScalarType>
+Rope<ScalarType>::Rope(RopeOptions options) : Rope(std::move(options), 0) {}
+
+template <detail::Arithmetic ScalarType>
+Rope<ScalarType>::~Rope() = default;
+
+template <detail::Arithmetic ScalarType>
 POSENC_COLD Rope<ScalarType>::Rope(RopeOptions options, Index length) : options_(std::move(options)) {
   const detail::Check check("Rope");
   check.width("head_dim", options_.head_dim);
@@ -14,33 +20,33 @@ POSENC_COLD Rope<ScalarType>::Rope(RopeOptions options, Index length) : options_
   check(options_.pair_axes.empty() || std::ssize(options_.pair_axes) == pairs,
         "pair_axes must have one axis for each of {} pairs, got {}", pairs, options_.pair_axes.size());
   for (const Index axis : options_.pair_axes) check.between("each of pair_axes", axis, 0, detail::max_axes - 1);
-  schedule_ = detail::schedule_of({check, options_.theta, pairs, length}, options_.scaling);
-  for (const double frequency : schedule_.frequencies) check.finite("each frequency", frequency);
-  check.positive<Scalar>("attention_factor", schedule_.attention_factor);
+  scaled_ = detail::scaled_frequencies_of({check, options_.theta, pairs, length}, options_.scaling);
+  for (const double frequency : scaled_.frequencies) check.finite("each frequency", frequency);
+  check.positive<Scalar>("attention_factor", scaled_.attention_factor);
 
   const auto mix = [this](auto value) {
     fingerprint_ = detail::hash_with(fingerprint_, std::bit_cast<std::uint64_t>(value));
   };
   mix(static_cast<std::int64_t>(options_.layout));
   mix(std::int64_t{options_.rotary_offset});
-  mix(schedule_.attention_factor);
+  mix(scaled_.attention_factor);
   const std::size_t sides = options_.layout == PairLayout::interleaved ? 2 : 1;
-  std::vector<detail::AngleColumn> columns(sides * schedule_.frequencies.size());
+  std::vector<detail::AngleColumn> columns(sides * scaled_.frequencies.size());
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    const double frequency = schedule_.frequencies[i / sides];
+    const double frequency = scaled_.frequencies[i / sides];
     columns[i] = {i % sides == sides - 1 ? frequency : -frequency,
                   options_.pair_axes.empty() ? 0 : options_.pair_axes[i / sides]};
     mix(columns[i].frequency);
     mix(std::int64_t{columns[i].axis});
   }
-  angles_ = {columns, schedule_.attention_factor};
+  angles_ = {columns, scaled_.attention_factor};
   reversed_ = angles_.reversed();
 }
 
 template <detail::Arithmetic ScalarType>
 void Rope<ScalarType>::turn(const detail::AngleTable<Scalar>& angles, const View<Scalar, 3>& x,
                             const Tokens& tokens) const {
-  const View<Scalar, 3> turned = x.slice(2, options().rotary_offset, 2 * std::ssize(schedule_.frequencies));
+  const View<Scalar, 3> turned = x.slice(2, options().rotary_offset, 2 * std::ssize(scaled_.frequencies));
   detail::kernels<detail::RotationKernel<Scalar>>().rotate(angles, options_.layout == PairLayout::interleaved, turned,
                                                            tokens);
 }

@@ -14,13 +14,13 @@ struct Unscaled {
   Index pairs;
   Index length;  // of the context; 0 for the original one
 
-  /// A schedule whose frequency i is scaled(i, w[i]).
-  POSENC_COLD Schedule map(Callback<double(Index, double)> scaled) const {
-    Schedule schedule;
+  /// With frequency i as scaled(i, w[i]).
+  POSENC_COLD ScaledFrequencies map(Callback<double(Index, double)> scaled) const {
+    ScaledFrequencies result;
     for (Index i = 0; i < pairs; ++i) {
-      schedule.frequencies.push_back(scaled(i, std::pow(theta, -static_cast<double>(i) / static_cast<double>(pairs))));
+      result.frequencies.push_back(scaled(i, std::pow(theta, -static_cast<double>(i) / static_cast<double>(pairs))));
     }
-    return schedule;
+    return result;
   }
 
   POSENC_COLD void check_factor(double factor) const {
@@ -42,27 +42,27 @@ struct Unscaled {
 /// w where `kept` is 1, w / factor where it is 0.
 inline double blend(double w, double factor, double kept) { return w * kept + w / factor * (1 - kept); }
 
-POSENC_COLD inline Schedule scale(const Unscaled& plain, const PositionInterpolation& s) {
+POSENC_COLD inline ScaledFrequencies scale(const Unscaled& plain, const PositionInterpolation& s) {
   plain.check_factor(s.factor);
   return plain.map([&](Index, double w) { return w / s.factor; });
 }
 
-POSENC_COLD inline Schedule scale(const Unscaled& plain, const Ntk& s) {
+POSENC_COLD inline ScaledFrequencies scale(const Unscaled& plain, const Ntk& s) {
   plain.check_factor(s.factor);
   const auto slowest = static_cast<double>(max_of<Index>(plain.pairs - 1, 1));
   return plain.map([&](Index i, double w) { return w * std::pow(s.factor, -static_cast<double>(i) / slowest); });
 }
 
-POSENC_COLD inline Schedule scale(const Unscaled& plain, const DynamicNtk& s) {
+POSENC_COLD inline ScaledFrequencies scale(const Unscaled& plain, const DynamicNtk& s) {
   plain.check_stretch(s.factor, s.original_length);
   const Index length = max_of(plain.length, s.original_length);
   const double excess = static_cast<double>(length - s.original_length) / static_cast<double>(s.original_length);
-  Schedule schedule = scale(plain, Ntk{1 + s.factor * excess});
-  schedule.max_length = length;
-  return schedule;
+  ScaledFrequencies result = scale(plain, Ntk{1 + s.factor * excess});
+  result.max_length = length;
+  return result;
 }
 
-POSENC_COLD inline Schedule scale(const Unscaled& plain, const Yarn& s) {
+POSENC_COLD inline ScaledFrequencies scale(const Unscaled& plain, const Yarn& s) {
   plain.check_stretch(s.factor, s.original_length);
   plain.check.positive("beta_slow", s.beta_slow);
   plain.check.positive("beta_fast", s.beta_fast);
@@ -79,14 +79,14 @@ POSENC_COLD inline Schedule scale(const Unscaled& plain, const Yarn& s) {
   const double low = max_of(s.truncate ? std::floor(fast) : fast, 0.0);
   const double high = min_of(s.truncate ? std::ceil(slow) : slow, 2 * pairs - 1);
   const double width = high == low ? 0.001 : high - low;
-  Schedule schedule = plain.map([&](Index i, double w) {
+  ScaledFrequencies result = plain.map([&](Index i, double w) {
     return blend(w, s.factor, 1 - std::clamp((static_cast<double>(i) - low) / width, 0.0, 1.0));
   });
-  schedule.attention_factor = s.attention_factor.value_or(1 + 0.1 * std::log(s.factor));
-  return schedule;
+  result.attention_factor = s.attention_factor.value_or(1 + 0.1 * std::log(s.factor));
+  return result;
 }
 
-POSENC_COLD inline Schedule scale(const Unscaled& plain, const Llama3& s) {
+POSENC_COLD inline ScaledFrequencies scale(const Unscaled& plain, const Llama3& s) {
   const double low = s.low_freq_factor, high = s.high_freq_factor;
   plain.check_stretch(s.factor, s.original_length);
   plain.check.positive("low_freq_factor", low);
@@ -99,7 +99,7 @@ POSENC_COLD inline Schedule scale(const Unscaled& plain, const Llama3& s) {
   });
 }
 
-POSENC_COLD inline Schedule scale(const Unscaled& plain, const LongRope& s) {
+POSENC_COLD inline ScaledFrequencies scale(const Unscaled& plain, const LongRope& s) {
   plain.check_stretch(s.factor, s.original_length);
   plain.check.between("original_length", s.original_length, 2, max_position);  // its logarithm divides
   plain.check_per_pair("short_factors", s.short_factors);
@@ -107,19 +107,19 @@ POSENC_COLD inline Schedule scale(const Unscaled& plain, const LongRope& s) {
   for (const double value : s.short_factors) plain.check.positive("each of short_factors", value);
   for (const double value : s.long_factors) plain.check.positive("each of long_factors", value);
   const std::vector<double>& factors = plain.length > s.original_length ? s.long_factors : s.short_factors;
-  Schedule schedule = plain.map([&](Index i, double w) { return w / factors[to_size(i)]; });
+  ScaledFrequencies result = plain.map([&](Index i, double w) { return w / factors[to_size(i)]; });
   const double stretch = std::log(s.factor) / std::log(static_cast<double>(s.original_length));
-  schedule.attention_factor = s.attention_factor.value_or(std::sqrt(1 + stretch));
-  schedule.max_length = max_of(plain.length, s.original_length);
-  return schedule;
+  result.attention_factor = s.attention_factor.value_or(std::sqrt(1 + stretch));
+  result.max_length = max_of(plain.length, s.original_length);
+  return result;
 }
 
-POSENC_COLD inline Schedule scale(const Unscaled& plain, const Frequencies& s) {
+POSENC_COLD inline ScaledFrequencies scale(const Unscaled& plain, const Frequencies& s) {
   plain.check_per_pair("Frequencies::values", s.values);
   return {s.values, s.attention_factor};
 }
 
-POSENC_COLD inline Schedule schedule_of(const Unscaled& plain, const RopeScaling& scaling) {
+POSENC_COLD inline ScaledFrequencies scaled_frequencies_of(const Unscaled& plain, const RopeScaling& scaling) {
   if (const auto* s = scaling.get_if<PositionInterpolation>()) return scale(plain, *s);
   if (const auto* s = scaling.get_if<Ntk>()) return scale(plain, *s);
   if (const auto* s = scaling.get_if<DynamicNtk>()) return scale(plain, *s);

@@ -43,7 +43,7 @@ struct AngleTable {
 
   AngleTable() = default;
 
-  AngleTable(const std::vector<AngleColumn>& given, double gain_value)
+  POSENC_COLD AngleTable(const std::vector<AngleColumn>& given, double gain_value)
       : columns(round_up(std::ssize(given), padding)),
         gain(static_cast<Scalar>(gain_value)),
         turns(to_size(columns)),
@@ -65,7 +65,7 @@ struct AngleTable {
   }
 
   /// With every angle negated, and the same gain.
-  AngleTable reversed() const {
+  POSENC_COLD AngleTable reversed() const {
     AngleTable table = *this;
     for (std::uint64_t& step : table.turns) step = 0 - step;
     for (double& frequency : table.frequencies) frequency = -frequency;

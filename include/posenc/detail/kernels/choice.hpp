@@ -11,7 +11,8 @@
 #endif
 
 // Windows does not dispatch: MinGW does not align the stack for AVX, and MSVC has no `target` regions.
-#if defined(POSENC_X86_64) && defined(__GNUC__) && !defined(_WIN32) && !defined(__CYGWIN__)
+#if defined(POSENC_X86_64) && defined(__GNUC__) && !defined(_WIN32) && !defined(__CYGWIN__) && \
+    !defined(POSENC_TEST_NO_DISPATCH)
 #define POSENC_DISPATCH
 #endif
 
@@ -40,7 +41,9 @@ namespace posenc::detail {
 inline std::size_t supported_level() {
 #if defined(POSENC_DISPATCH)
   __builtin_cpu_init();  // a static constructor may come before the one that does this
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;  // F16C came before both
+  unsigned a = 1, b = 0, features = 0, d = 0;
+  __asm__("cpuid" : "+a"(a), "=b"(b), "+c"(features), "=d"(d));  // for F16C, which clang 14 has no name for
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || (features >> 29 & 1) == 0) return 0;
   const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                     __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
   return wide ? 2 : 1;

@@ -46,17 +46,32 @@ POSENC_END_TARGET
 
 POSENC_END_INTRINSICS
 
+#if defined(POSENC_DISPATCH)
 template <class Table, int Version>
 const Table& kernels() {
   // Made by the compiler, so no code of a set runs before that set is chosen.
-  static constexpr Table tables[] = {
-    POSENC_LEAST_SET::table_of<Table>(),
-#if defined(POSENC_DISPATCH)
-    avx2::table_of<Table>(),
-    avx512::table_of<Table>(),
-#endif
-  };
-  return tables[min_of(chosen_level(), std::size(tables) - 1)];
+  static constexpr Table tables[] = {sse2::table_of<Table>(), avx2::table_of<Table>(), avx512::table_of<Table>()};
+  return tables[chosen_level()];
 }
+#else
+// A file with other flags has another set under these names, and the linker keeps either. So tables that must agree on
+// the width of a pack are one object. It is not const, or each file would read its own at compile time.
+template <class Scalar>
+struct PackedKernels : TileKernels<Scalar>, ProductKernels<Scalar>, GradientKernels<Scalar> {};
+
+template <class Whole, class... Parts>
+inline constinit Whole linked{POSENC_LEAST_SET::table_of<Parts>()...};
+
+template <class Table, int Version>
+const Table& kernels() {
+  chosen_level();  // a wrong POSENC_MAX_ISA is an Error here too
+  using Scalar = std::conditional_t<std::is_base_of_v<Table, PackedKernels<float>>, float, double>;
+  if constexpr (std::is_base_of_v<Table, PackedKernels<Scalar>>) {
+    return linked<PackedKernels<Scalar>, TileKernels<Scalar>, ProductKernels<Scalar>, GradientKernels<Scalar>>;
+  } else {
+    return linked<Table, Table>;
+  }
+}
+#endif
 
 }  // namespace posenc::detail

@@ -5,13 +5,13 @@ struct Pack {
   decltype(simd::broadcast(Scalar{})) lanes;
   static constexpr Index size = sizeof(lanes) / sizeof(Scalar);
 
-  /// Whether one step loads a pack from elements T, or stores it to them.
+  /// Whether one step loads a pack from elements T, or rounds it to them.
   template <class T>
   static constexpr bool loads = std::is_same_v<T, Scalar> || (std::is_same_v<Scalar, float> == SixteenBit<T> &&
                                                               requires(const T* from) { simd::widen(from); });
   template <class T>
-  static constexpr bool stores =
-      std::is_same_v<T, Scalar> || requires(Pack pack, T* to) { simd::narrow(pack.lanes, to); };
+  static constexpr bool narrows = std::is_same_v<Scalar, float> &&  // clang would take doubles for floats, bit for bit
+                                  requires(Pack pack, T* to) { simd::narrow(pack.lanes, to); };
 
   POSENC_INLINE static Pack all(Scalar value) { return {simd::broadcast(value)}; }
 

@@ -6,13 +6,13 @@
 //   dot        C = A B^T   for a few of B's rows, each pack of the depth:
 //                            C[6 x a few] += a pack of A x a pack of B; at the end each is summed across its lanes
 //
-// So multiply wants B packed, and dot reads B as it lies. Tiles come in few sizes, each of which is compile time. One
+// So multiply wants B packed, and dot reads B as it lies. Tiles come in few sizes, as each costs compile time. One
 // that is too large repeats its last row or column, and drops those results.
 
 /// 6 x 2 accumulators leave four of 16 registers for operands, and 6 x 4 leave eight of 32.
 inline constexpr Index panel_packs = simd::registers / 8;
 
-/// With AVX-512 decoding waits for memory, so a fourth row is free; SSE2 is only a fallback.
+/// AVX2 and NEON have a tile of three rows. With AVX-512 a fourth is free, as decoding waits for memory.
 inline constexpr Index rows_for_three = simd::fused && Pack<float>::size < 16 ? 3 : 4;
 
 template <class Scalar>
@@ -22,6 +22,7 @@ template <class Scalar>
 void to_panels(const Matrix<const Scalar>& matrix, Scalar* to, Index panel_stride) {
   using P = Pack<Scalar>;
   constexpr Index panel = panel_columns<Scalar>;
+  static_assert(panel <= most_panel_columns);
   const Matrix<const Scalar> from = matrix;
   const auto place = [=](Index r, Index i) { return to + i / panel * panel_stride + r * panel + i % panel; };
   for (Index r = 0; r < from.rows; ++r) {

@@ -3,6 +3,8 @@
 //   for up to 256 columns of angles, and each block of tokens      their angles, on the stack
 //     for 4 heads at a time, each token, each pack of columns      one load of the angles turns all 4 heads
 //
+// A single head, and a tensor beyond the cache whose heads lie together, each have another order of these loops.
+//
 // The half-split layout has a column of angles for each pair. The interleaved layout has one for each channel, with
 // frequencies -f, f, so that the same step, x cos + neighbour sin, is right for both channels of a pair.
 
@@ -24,9 +26,9 @@ class Rotation {
       if (x.extent(0) == 1 && table.axes == 1 && packed == some.size()) {
         rotation.turn_one_head();
       } else if (heads_together && beyond_cache) {
-        rotation.turn_distant_tokens();
+        rotation.turn_across_tokens();
       } else {
-        rotation.turn_distant_heads(heads_together);
+        rotation.turn_across_heads(heads_together);
       }
     }
   }
@@ -65,7 +67,7 @@ class Rotation {
   }
 
   // The streams are heads. Unless a token's heads lie together, a block of tokens goes at a time.
-  void turn_distant_heads(bool heads_together) const {
+  void turn_across_heads(bool heads_together) const {
     alignas(alignment) std::array<Scalar, room> cos, sin;
     Angles<Scalar> angles(table, columns);
     const Index stride = align_up(columns.size(), P::size), block = heads_together ? 1 : room / stride;
@@ -80,7 +82,7 @@ class Rotation {
   }
 
   // The streams are quarters of the sequence. A token's heads are too short a run for the hardware to read ahead in.
-  void turn_distant_tokens() const {
+  void turn_across_tokens() const {
     alignas(alignment) std::array<Scalar, room> cos, sin;
     Angles<Scalar> angles[streams] = {{table, columns}, {table, columns}, {table, columns}, {table, columns}};
     const Index stride = align_up(columns.size(), P::size), apart = divide_up(x.extent(1), streams);

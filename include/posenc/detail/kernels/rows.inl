@@ -38,7 +38,7 @@ void store_rows(const Matrix<const Scalar>& matrix, std::byte* to, Index stride)
     Index i = 0;
     if constexpr (std::is_same_v<T, Scalar>) {
       for (; i + P::size <= from.columns; i += P::size) P::load(from[r] + i).store(row + i);
-    } else if constexpr (P::template stores<T>) {
+    } else if constexpr (P::template narrows<T>) {
       for (; i + P::size <= from.columns; i += P::size) simd::narrow(P::load(from[r] + i).lanes, row + i);
     } else if constexpr (std::is_same_v<T, Eigen::bfloat16> && std::is_same_v<Scalar, float>) {
       for (; i + 32 <= from.columns; i += 32) store_bfloat16<32>(from[r] + i, row + i);
@@ -88,9 +88,11 @@ double flush(Scalar* partial, Index count, double* totals, double beta, double a
 
 template <class Scalar>
 void round_totals(const double* totals, Index count, Scalar* to) {
-  for (Index first = 0; first < count; first += Pack<Scalar>::size) {
+  Index first = 0;
+  for (; first + Pack<Scalar>::size <= count; first += Pack<Scalar>::size) {
     for (Index i = 0; i < Pack<Scalar>::size; ++i) to[first + i] = static_cast<Scalar>(totals[first + i]);
   }
+  for (; first < count; ++first) to[first] = static_cast<Scalar>(totals[first]);
 }
 
 template <class Scalar>

@@ -19,12 +19,12 @@ POSENC_NOINLINE void hide_the_rest(Scalar* scores, Span columns, Span packs) {
 
 /// The softcap's derivative is 1 - tanh^2.
 template <class Scalar>
-void apply_softcap(Scalar softcap, Span packs, Scalar* scores, Scalar* slopes) {
+void apply_softcap(Scalar softcap, Span packs, Scalar* scores, Scalar* derivatives) {
   using P = Pack<Scalar>;
   for (Index i = packs.first; i < packs.last; i += P::size) {
     const P tanh = hyperbolic_tangent(P::load(scores + i) * P::all(1 / softcap));
     (tanh * P::all(softcap)).store(scores + i);
-    if (slopes != nullptr) multiply_add(tanh, P::all(0) - tanh, P::all(1)).store(slopes + i);
+    if (derivatives != nullptr) multiply_add(tanh, P::all(0) - tanh, P::all(1)).store(derivatives + i);
   }
 }
 
@@ -67,7 +67,7 @@ void finish_scores(ScorePanel<Scalar>& panel) {
     if (ragged) hide_the_rest(scores, columns, packs);
     if (panel.softcap > 0) {
       apply_softcap(panel.softcap, packs, scores,
-                    panel.slopes == nullptr ? nullptr : panel.slopes + r * panel.scores.stride);
+                    panel.derivatives == nullptr ? nullptr : panel.derivatives + r * panel.scores.stride);
       if (ragged) hide_the_rest(scores, columns, packs);
     }
     if (row.bias != nullptr) {
@@ -130,12 +130,12 @@ void softmax_backward(const ScorePanel<Scalar>& panel, const SoftmaxRow<Scalar>*
   using P = Pack<Scalar>;
   for (Index r = 0; r < panel.scores.rows; ++r) {
     Scalar *const scores = panel.scores[r], *const d_scores = all_d_scores + r * panel.scores.stride;
-    const P log_sum = P::all(rows[r].log_sum), rest = P::all(rows[r].log_sum_rest), mean = P::all(rows[r].mean);
+    const P log_sum = P::all(rows[r].log_sum), rest = P::all(rows[r].log_sum_rest), delta = P::all(rows[r].delta);
     for_each_exponential<Scalar>(
         panel.columns.aligned(P::size), [&](Index i) { return (P::load(scores + i) - log_sum).opaque() - rest; },
         [&](Index i, const P& weight) {
           weight.store(scores + i);
-          weighted(weight, P::load(d_scores + i) - mean).store(d_scores + i);
+          weighted(weight, P::load(d_scores + i) - delta).store(d_scores + i);
         });
   }
 }
@@ -146,7 +146,7 @@ void softcap_backward(const ScorePanel<Scalar>& panel, Scalar* d_scores) {
   for (Index r = 0; r < panel.scores.rows; ++r) {
     const Span packs = panel.columns.aligned(P::size).shifted(r * panel.scores.stride);
     for (Index i = packs.first; i < packs.last; i += P::size) {
-      weighted(P::load(d_scores + i), P::load(panel.slopes + i)).store(d_scores + i);
+      weighted(P::load(d_scores + i), P::load(panel.derivatives + i)).store(d_scores + i);
     }
   }
 }

@@ -57,7 +57,7 @@ struct RowKernels {
   void (*magnitudes)(const Matrix<const Scalar>& rows, Scalar* to);
   /// totals = beta x totals + alpha x partial, and partial = 0. Returns the sum of the totals.
   double (*flush)(Scalar* partial, Index count, double* totals, double beta, double alpha);
-  void (*round_totals)(const double* totals, Index count, Scalar* to);  // of whole packs
+  void (*round_totals)(const double* totals, Index count, Scalar* to);
 };
 
 template <class Scalar>
@@ -70,8 +70,8 @@ struct SinusoidKernel {
   void (*add)(const AngleTable<Scalar>&, const Scalar* is_cosine, Index shift, const View<Scalar, 3>& x, const Tokens&);
 };
 
-/// A product takes at most this many rows of A at a time.
-inline constexpr Index panel_rows = 6;
+/// The most rows of A that a product takes at a time, and the most columns of B in any instruction set's panel.
+inline constexpr Index panel_rows = 6, most_panel_columns = 64;
 
 /// The rows of A and of C in one product.
 template <class Scalar>
@@ -131,14 +131,14 @@ struct ScorePanel {
   Span columns = {};  // those of all its rows
   std::array<ScoreRow<Scalar>, panel_rows> rows = {};
   Scalar softcap = 0;             // 0 for none
-  Scalar* slopes = nullptr;       // if given, it gets the softcap's derivatives, laid out as the scores
+  Scalar* derivatives = nullptr;  // if given, it gets the softcap's derivatives, laid out as the scores
   bool given_bias_varies = true;  // along the keys
   bool nan_safe = false;          // lets the encoding's bias hide a key whose product is NaN, at a cost
 };
 
 template <class Scalar>
 struct TileKernels {
-  Index pack, panel;  // the Scalars in a pack, and the columns in a panel of B: powers of two
+  Index pack, panel_columns;  // the Scalars in a pack, and the columns in a panel of B: powers of two
   void (*transpose)(const Matrix<const Scalar>& from, Scalar* to, Index to_stride);
   /// To [panel][row][panel's columns], with zeros up to a whole pack.
   void (*to_panels)(const Matrix<const Scalar>& from, Scalar* to, Index panel_stride);
@@ -155,7 +155,7 @@ template <class Scalar>
 struct SoftmaxRow {
   // The log-sum-exp is the sum of these two. One float would lose the logarithm beside a bias of -1e9.
   Scalar log_sum = 0, log_sum_rest = 0;
-  Scalar mean = 0;  // of d_out . v under the row's weights, which is d_out . out
+  Scalar delta = 0;  // d_out . out, which is the mean of d_out . v under the row's weights
 };
 
 template <class Scalar>

@@ -47,7 +47,7 @@ class BackwardBlock {
     d_out_transposed_ = d_out_ + out;
     weights_ = d_out_transposed_ + out;
     d_scores_ = weights_ + tile;
-    slopes_ = d_scores_ + tile;
+    derivatives_ = d_scores_ + tile;
   }
 
   void start(const QueryRows<Scalar>& rows, const Operand<Scalar>& d_out) {
@@ -69,8 +69,8 @@ class BackwardBlock {
     const Index size = count_ * d_q_stride_;
     const bool flushes = task.wants_q && range.size() > tiles_per_flush * tile_keys;
     if (flushes) std::fill_n(d_q_totals_, size, 0.0);
-    task.scorer.panel.slopes = slopes_;
-    for (Index first = align_down(columns.first, tiles_.panel); !range.empty() && first < columns.last;
+    task.scorer.panel.derivatives = derivatives_;
+    for (Index first = align_down(columns.first, tiles_.panel_columns); !range.empty() && first < columns.last;
          first += tile_keys) {
       task.scorer.move_to(Span{first, first + tile_keys}.shifted(needed.first).within(needed));
       run_tile(task, first);
@@ -120,7 +120,7 @@ class BackwardBlock {
       all = all.joined(written);
     }
     if (all.empty()) return;
-    all = all.aligned(tiles_.panel);
+    all = all.aligned(tiles_.panel_columns);
     for (Index r = 0; r < count_; ++r) {
       const Span written = rows_[r].written.empty() ? Span{all.last, all.last} : rows_[r].written;
       for (Scalar* const row : {weights_ + r * stride_, d_scores_ + r * stride_}) {
@@ -165,7 +165,7 @@ class BackwardBlock {
   Row* rows_;
   SoftmaxRow<Scalar>* softmaxes_;
   double* d_q_totals_;
-  Scalar *q_, *q_transposed_, *d_q_, *d_out_, *d_out_transposed_, *weights_, *d_scores_, *slopes_;
+  Scalar *q_, *q_transposed_, *d_q_, *d_out_, *d_out_transposed_, *weights_, *d_scores_, *derivatives_;
 };
 
 }  // namespace posenc::detail

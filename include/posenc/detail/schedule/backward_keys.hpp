@@ -10,12 +10,15 @@ namespace posenc::detail {
 template <class Scalar>
 class BackwardKeys {
  public:
-  static Index columns(const Problem& p) { return align_up(p.needed().size(), kernels<TileKernels<Scalar>>().panel); }
+  static Index columns(const Problem& p) {
+    return align_up(p.needed().size(), kernels<TileKernels<Scalar>>().panel_columns);
+  }
 
   /// Of the memory that it takes, in Scalars.
   static Index size(const AttentionCall<Scalar>& p) {
     const KeyPacker<Scalar> packer(p);
-    return columns(p) * (p.head_dim + p.value_dim + align_up(p.head_dim, packer.tiles.panel)) + packer.buffer_size();
+    return columns(p) * (p.head_dim + p.value_dim + align_up(p.head_dim, packer.tiles.panel_columns)) +
+           packer.buffer_size();
   }
 
   /// Encodes and packs the head's needed keys.
@@ -27,7 +30,7 @@ class BackwardKeys {
         v_transposed_(memory + columns_ * p.head_dim),
         k_by_key_(v_transposed_ + columns_ * p.value_dim) {
     constexpr Index piece_keys = KeyPacker<Scalar>::piece_keys;
-    Scalar* const buffer = k_by_key_ + columns_ * align_up(p.head_dim, packer_.tiles.panel);
+    Scalar* const buffer = k_by_key_ + columns_ * align_up(p.head_dim, packer_.tiles.panel_columns);
     for (Index first = 0; first < p.needed().size(); first += piece_keys) {
       const Span piece = p.needed().piece(first / piece_keys, piece_keys);
       const Matrix<Scalar> keys = packer_.load_keys(head, piece, buffer);
@@ -56,7 +59,7 @@ class BackwardKeys {
   KeyTile<Scalar> keys(Index first) const {
     const Index width = p_.head_dim;
     const auto as_rows =
-        TileFactor<Scalar>::rows(kernels<ProductKernels<Scalar>>().dot, k_to_score_ + first * width, width);
+        TileOperand<Scalar>::rows(kernels<ProductKernels<Scalar>>().dot, k_to_score_ + first * width, width);
     return {{},
             streams_keys(p_) ? as_rows : packer_.transposed(k_to_score_, first, width),
             packer_.by_key(k_by_key_, first, width, columns_)};
@@ -77,7 +80,7 @@ class BackwardKeys {
 template <class Scalar>
 struct KeyGradient {
   Scalar* data;
-  Index width, panel = kernels<TileKernels<Scalar>>().panel;
+  Index width, panel = kernels<TileKernels<Scalar>>().panel_columns;
 
   /// Adds a^T b, from a^T, [width, rows], and b, [rows, columns] `stride` apart. The columns are whole panels.
   void add(const Scalar* a_transposed, Index rows, const Scalar* b, Index stride, Span columns) const {

@@ -19,7 +19,7 @@ class BiasShifts {
 
   /// Nearly every query sees its own key, at the same distance as the last one did, and that settles it.
   void find(Index head) const {
-    std::optional<double> modest_distance;
+    std::optional<double> unshifted_distance;
     for (Index batch = 0; batch < p_.batch; ++batch) {
       const Tokens queries = p_.query_positions.tokens(batch, 0), keys = p_.key_positions.tokens(batch, 0);
       for (Index query = 0; query < p_.queries; ++query) {
@@ -28,10 +28,10 @@ class BiasShifts {
         if (range.empty()) continue;
         const Index nearest = std::clamp(p_.query_offset + query, range.first, range.last - 1);
         const double distance = keys.position(nearest) - queries.position(query);
-        if (distance == modest_distance && is_modest(p_.visible.added(batch, head, query, nearest))) continue;
+        if (distance == unshifted_distance && needs_no_shift(p_.visible.added(batch, head, query, nearest))) continue;
         if (const Key own = best_of(batch, head, query, {nearest, nearest + 1});
-            is_modest(own.bias) && is_modest(own.rank)) {
-          modest_distance = distance;
+            needs_no_shift(own.bias) && needs_no_shift(own.total)) {
+          unshifted_distance = distance;
         } else {
           shift = search(batch, head, query, range);
         }
@@ -59,14 +59,14 @@ class BiasShifts {
   static constexpr double nothing = std::numeric_limits<Scalar>::lowest();
   using Piece = std::array<double, piece_keys>;
 
-  /// A key's bias from the encoding, and that plus the options' own. A key that they hide has no rank.
+  /// A key's bias from the encoding, and that plus the options' own. A key that they hide has no total.
   struct Key {
-    double bias = 0, rank = nothing;
+    double bias = 0, total = nothing;
   };
 
   /// Whether a bias needs no shift. A float holds -16 within 5e-7. Trained tables reach further up, and a shift is
   /// slow.
-  static bool is_modest(double bias) { return -16 <= bias && bias <= 256; }
+  static bool needs_no_shift(double bias) { return -16 <= bias && bias <= 256; }
 
   double* place(Index batch, Index head, Index query) const {
     return shifts_ + (batch * p_.heads + head) * p_.queries + query;
@@ -74,12 +74,12 @@ class BiasShifts {
 
   double search(Index batch, Index head, Index query, Span range) const {
     Key best;
-    for (Index index = divide_up(range.size(), piece_keys) - 1; index >= 0 && !is_modest(best.rank); --index) {
+    for (Index index = divide_up(range.size(), piece_keys) - 1; index >= 0 && !needs_no_shift(best.total); --index) {
       const Key key = best_of(batch, head, query, range.piece(index, piece_keys));
-      if (key.rank > best.rank) best = key;
+      if (key.total > best.total) best = key;
     }
     constexpr double too_large = 0x1p53;  // a log_sum_exp that held such a shift would hold nothing else
-    return is_finite(best.bias) && !is_modest(best.bias) && std::abs(best.bias) < too_large ? best.bias : 0;
+    return is_finite(best.bias) && !needs_no_shift(best.bias) && std::abs(best.bias) < too_large ? best.bias : 0;
   }
 
   POSENC_NOINLINE Key best_of(Index batch, Index head, Index query, Span keys) const {
@@ -94,7 +94,7 @@ class BiasShifts {
     Key best;
     for (Index i = 0; i < keys.size(); ++i) {
       const double bias = biases[to_size(i)], added = p_.visible.added(batch, head, query, keys.first + i);
-      if (!is_lowest_or_less(static_cast<float>(added)) && bias + added > best.rank) best = {bias, bias + added};
+      if (!is_lowest_or_less(static_cast<float>(added)) && bias + added > best.total) best = {bias, bias + added};
     }
     return best;
   }

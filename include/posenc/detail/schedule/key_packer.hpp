@@ -11,7 +11,7 @@ namespace posenc::detail {
 template <class Scalar>
 class KeyPacker {
  public:
-  static constexpr Index piece_keys = 64;
+  static constexpr Index piece_keys = most_panel_columns;
 
   const TileKernels<Scalar>& tiles = kernels<TileKernels<Scalar>>();
 
@@ -33,23 +33,27 @@ class KeyPacker {
 
   /// Each writes a piece that starts at key `first` of the layout at `to`.
   void write_transposed(const Matrix<Scalar>& piece, Index first, Scalar* to) const {
-    for (Index key = 0; key < piece.rows; key += tiles.panel) {
-      tiles.transpose({piece[key], tiles.panel, piece.columns, piece.stride}, to + (first + key) * piece.columns,
-                      tiles.panel);
+    for (Index key = 0; key < piece.rows; key += tiles.panel_columns) {
+      tiles.transpose({piece[key], tiles.panel_columns, piece.columns, piece.stride},
+                      to + (first + key) * piece.columns, tiles.panel_columns);
     }
   }
   void write_by_key(const Matrix<Scalar>& piece, Index first, Scalar* to, Index keys) const {
-    tiles.to_panels(piece, to + first * tiles.panel, keys * tiles.panel);
+    tiles.to_panels(piece, to + first * tiles.panel_columns, keys * tiles.panel_columns);
   }
 
   /// Each reads such a layout from key `first` on.
-  TileFactor<Scalar> transposed(const Scalar* data, Index first, Index width) const {
-    return {multiply_, {data + first * width, width, 0, tiles.panel, width * tiles.panel}, width * bytes, true};
-  }
-  TileFactor<Scalar> by_key(const Scalar* data, Index first, Index width, Index keys) const {
+  TileOperand<Scalar> transposed(const Scalar* data, Index first, Index width) const {
     return {multiply_,
-            {data + first * tiles.panel, 0, align_up(width, tiles.pack), tiles.panel, keys * tiles.panel},
-            tiles.panel * bytes,
+            {data + first * width, width, 0, tiles.panel_columns, width * tiles.panel_columns},
+            width * bytes,
+            true};
+  }
+  TileOperand<Scalar> by_key(const Scalar* data, Index first, Index width, Index keys) const {
+    return {multiply_,
+            {data + first * tiles.panel_columns, 0, align_up(width, tiles.pack), tiles.panel_columns,
+             keys * tiles.panel_columns},
+            tiles.panel_columns * bytes,
             true};
   }
 
@@ -57,7 +61,7 @@ class KeyPacker {
   static constexpr Index bytes = sizeof(Scalar);
 
   POSENC_NOINLINE Matrix<Scalar> padded(Scalar* buffer, Span real, Index width) const {
-    const Matrix<Scalar> piece{buffer, align_up(real.last, tiles.panel), width, width};
+    const Matrix<Scalar> piece{buffer, align_up(real.last, tiles.panel_columns), width, width};
     std::fill(piece[0], piece[real.first], Scalar{0});
     std::fill(piece[real.last], piece[piece.rows], Scalar{0});
     return piece;

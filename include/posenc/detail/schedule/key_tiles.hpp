@@ -19,14 +19,14 @@ struct TileBounds {
 
 /// One side of a tile: the B of a product.
 template <class Scalar>
-struct TileFactor {
+struct TileOperand {
   Product<Scalar> product;
   MatrixB b;
   Index key_bytes;  // from one key to the next, or on average in a panel
   bool is_packed = false;
 
   /// Dense rows of Scalars.
-  static TileFactor rows(Product<Scalar> product, const Scalar* data, Index width) {
+  static TileOperand rows(Product<Scalar> product, const Scalar* data, Index width) {
     return {product, {data, 0, width, width}, width * Index{sizeof(Scalar)}};
   }
 
@@ -44,7 +44,7 @@ struct TileFactor {
 template <class Scalar>
 struct KeyTile {
   Span keys;
-  TileFactor<Scalar> k, v;
+  TileOperand<Scalar> k, v;
   TileBounds<Scalar> bounds = {};
   ReadAhead ahead = {};
 
@@ -94,7 +94,7 @@ class StreamedKeys {
     const KeyRun run = p_.source.run(head, keys), later = p_.source.run(head, next);
     const auto in_place = [&](Product<Scalar> product, const Region& x) {
       const Index stride = x.strides[2] >> std::countr_zero(to_size(x.element_size));
-      return TileFactor<Scalar>{product, {x.row(run.batch, run.head, run.row), 0, x.width(), stride}, x.strides[2]};
+      return TileOperand<Scalar>{product, {x.row(run.batch, run.head, run.row), 0, x.width(), stride}, x.strides[2]};
     };
     const auto rows = [&](const Region& x) {
       return ReadAhead::Rows{x.row(later.batch, later.head * (side_by_side_ ? next.size() : 1), later.row),
@@ -107,11 +107,11 @@ class StreamedKeys {
                          {rows(kv_.k), rows(kv_.v), next.size(), work_per_key_}};
     if (stages_keys(run)) {
       p_.source.load_keys(head, keys, keys_[worker]);
-      tile.k = TileFactor<Scalar>::rows(products_.dot, keys_[worker], p_.head_dim);
+      tile.k = TileOperand<Scalar>::rows(products_.dot, keys_[worker], p_.head_dim);
     }
     if (kv_.v.multiply == nullptr) {
       p_.source.load_values(head, keys, values_[worker]);
-      tile.v = TileFactor<Scalar>::rows(products_.multiply, values_[worker], p_.value_dim);
+      tile.v = TileOperand<Scalar>::rows(products_.multiply, values_[worker], p_.value_dim);
     }
     return tile;
   }

@@ -25,7 +25,7 @@ class LayerPass {
 
   /// What attention reads and writes.
   struct Heads {
-    View<Scalar, 4> q, k, v, mixed;
+    View<Scalar, 4> q, k, v, attended;
   };
 
   /// Refers to its arguments. In self-attention, `memory` is the same object as `x`.
@@ -47,17 +47,17 @@ class LayerPass {
                    {"attention_weights", Region(options_.attention_weights)}});
     const Activations x = gather(x_);
     const Heads heads = project_heads(x, gather_memory(x));
-    const Operand<Scalar> q(heads.q), mixed(heads.mixed);
+    const Operand<Scalar> q(heads.q), attended(heads.attended);
     const KeyValues<Scalar> kv = key_values<Scalar>(heads.k, heads.v);
     if (cache == nullptr) {
-      run_attention(check_, hooks, q, kv, mixed, options_);
+      run_attention(check_, hooks, q, kv, attended, options_);
     } else {
       const CacheState next = cache->state_after(kv.k, kv.v);
-      cache->attend(next, q, mixed, options_, [&](const AttentionCall<Scalar>& call) {
+      cache->attend(next, q, attended, options_, [&](const AttentionCall<Scalar>& call) {
         FusedAttention<Scalar>::run(call, [&] { run_append<Scalar>(*cache, next, kv.k, kv.v); });
       });
     }
-    project(layer_.output, heads.mixed.data(), x.extent(0), x.data(), options_.threads);
+    project(layer_.output, heads.attended.data(), x.extent(0), x.data(), options_.threads);
     scatter(x, out);
   }
 

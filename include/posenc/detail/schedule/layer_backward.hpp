@@ -1,10 +1,14 @@
 // The backward pass of a MultiHeadAttention. A layer keeps no activations, so this first runs its attention again.
 #pragma once
 
-#include "../../attention/layer_backward.hpp"
 #include "backward.hpp"
 #include "layer.hpp"
 #include "linear_backward.hpp"
+
+namespace posenc {
+template <class Scalar>
+struct MultiHeadGradients;
+}
 
 namespace posenc::detail {
 
@@ -29,15 +33,16 @@ class LayerBackward : LayerPass<Scalar> {
 
     const AttentionOptions options = own_options();
     const KeyValues<Scalar> kv = key_values<Scalar>(heads.k, heads.v);
-    const Operand<Scalar> q(heads.q), mixed(heads.mixed);
-    run_attention(this->check_, encoding.forward, q, kv, mixed, options);  // the last that can refuse
+    const Operand<Scalar> q(heads.q), attended(heads.attended);
+    run_attention(this->check_, encoding.forward, q, kv, attended, options);  // the last that can refuse
 
-    std::fill_n(d.mixed.data(), x.extent(0) * layer.heads * layer.head_dim, Scalar{0});
-    projections.add_input_gradient(layer.output, d_y, rows_of(d.mixed));
-    run_attention_backward(this->check_, encoding, {q, kv, mixed, Operand<Scalar>(d.mixed), d.q, d.k, d.v}, options);
+    std::fill_n(d.attended.data(), x.extent(0) * layer.heads * layer.head_dim, Scalar{0});
+    projections.add_input_gradient(layer.output, d_y, rows_of(d.attended));
+    run_attention_backward(this->check_, encoding, {q, kv, attended, Operand<Scalar>(d.attended), d.q, d.k, d.v},
+                           options);
 
     // That was the last to take memory, and the first to write a gradient.
-    projections.add_own_gradient(rows_of(heads.mixed), d_y, to.output);
+    projections.add_own_gradient(rows_of(heads.attended), d_y, to.output);
     projections.add_own_gradient(x, rows_of(d.q), to.query);
     projections.add_own_gradient(memory, rows_of(d.k), to.key);
     projections.add_own_gradient(memory, rows_of(d.v), to.value);

@@ -76,7 +76,7 @@ class ProjectionBackward {
   void add_piece(const Scalar* a, Index a_stride, const View<const Scalar, 2>& b, const View<Scalar, 2>& c,
                  Scalar* panels) const {
     const Index depth = b.extent(0), columns = b.extent(1);
-    const Index panel = tiles_.panel;
+    const Index panel = tiles_.panel_columns;
     tiles_.to_panels({b.data(), depth, columns, b.stride(0)}, panels, depth * panel);
     for (Index r = 0; r < c.extent(0); r += panel_rows) {
       multiply_({min_of(panel_rows, c.extent(0) - r), a + r * a_stride, a_stride, &c(r, 0), c.stride(0),

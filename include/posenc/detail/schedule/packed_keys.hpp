@@ -26,7 +26,7 @@ class PackedKeys {
     return (p.head_dim + p.value_dim) * Index{sizeof(Scalar)} <= 768 ? most_tile_keys : most_tile_keys / 2;
   }
   static Index scalars_per_key(const Problem& p) {
-    return p.head_dim + align_up(p.value_dim, kernels<TileKernels<Scalar>>().panel);
+    return p.head_dim + align_up(p.value_dim, kernels<TileKernels<Scalar>>().panel_columns);
   }
 
   /// With room for the needed keys of `heads` KV heads that are packed ahead, or with 0 for one tile for each worker.

@@ -85,7 +85,7 @@ class SoftmaxStep {
     }
     if (!matters) return;
 
-    // Packing has cleared what no query sees. Otherwise the product steps round it.
+    // Packing has cleared what no query sees. Otherwise the product skips hidden keys.
     const bool skips_hidden = panel.nan_safe || (p_.visible.has_masks() && !tile.is_packed());
     if (skips_hidden) note_visible();
     std::array<Scalar, panel_rows> beta;
@@ -126,14 +126,14 @@ class SoftmaxStep {
 
   /// Turns scores into weights. `beta` gets the factor by which each row's partial sum of values must shrink.
   void to_weights(const Tile& tile, Row* rows, const ValueSums<Scalar>& out, Scalar* beta) {
-    constexpr Scalar faintest = least_power<Scalar> * std::numbers::ln2_v<Scalar>;
+    constexpr Scalar least_exponent = least_power<Scalar> * std::numbers::ln2_v<Scalar>;
     ScorePanel<Scalar>& panel = scorer_.panel;
-    std::array<double, panel_rows> shrinks;  // as a Scalar one would round the same way at every tile of a slow rise
+    std::array<double, panel_rows> rescales;  // as a Scalar one would round the same way at every tile of a slow rise
     for (Index r = 0; r < panel.scores.rows; ++r) {
       Scalar &running = rows[r].max, &max = panel.rows[to_size(r)].max;
-      shrinks[to_size(r)] = 1;
+      rescales[to_size(r)] = 1;
       if (max > running) {
-        shrinks[to_size(r)] = running - max < faintest ? 0 : std::exp(static_cast<double>(running) - max);
+        rescales[to_size(r)] = running - max < least_exponent ? 0 : std::exp(static_cast<double>(running) - max);
         running = max;
       }
       max = running;
@@ -141,17 +141,17 @@ class SoftmaxStep {
     scorer_.tiles.exponentiate(panel);
     for (Index r = 0; r < panel.scores.rows; ++r) {
       Row& row = rows[r];
-      const double shrink = shrinks[to_size(r)], weight = panel.rows[to_size(r)].sum;
+      const double rescale = rescales[to_size(r)], weight = panel.rows[to_size(r)].sum;
       if (panel.nan_safe) row.partial_scale = headroom;
-      if (weight > 0 && row.partial_sum * shrink > 8 * weight) out.from(r).flush(row);
-      row.totals_scale *= shrink;
-      row.partial_sum = row.partial_sum * shrink + weight;
-      row.sum = row.sum * shrink + weight;
+      if (weight > 0 && row.partial_sum * rescale > 8 * weight) out.from(r).flush(row);
+      row.totals_scale *= rescale;
+      row.partial_sum = row.partial_sum * rescale + weight;
+      row.sum = row.sum * rescale + weight;
       // Without a bias there is little to leave out, and the sum is at least its largest term.
       row.log_sum = row.max + (has_bias_ && row.sum > 1 ? std::log(static_cast<Scalar>(row.sum)) : 0);
       row.log_least_value =
           min_of(row.log_least_value, tile.bounds.known ? tile.bounds.log_least_value : hidden<Scalar> / 2);
-      beta[r] = static_cast<Scalar>(shrink);
+      beta[r] = static_cast<Scalar>(rescale);
     }
   }
 
