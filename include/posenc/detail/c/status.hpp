@@ -8,8 +8,8 @@
 #include <new>
 #include <string_view>
 
-#include "../../core/error.hpp"
 #include "../../posenc.h"
+#include "../base/check.hpp"
 
 namespace posenc::detail::c {
 

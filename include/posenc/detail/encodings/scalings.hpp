@@ -1,6 +1,8 @@
 // The arithmetic of RoPE's scalings, in double: from the plain frequencies w to those of one context length.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "../../encodings/rope_scaling.hpp"
