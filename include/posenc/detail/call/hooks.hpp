@@ -51,12 +51,16 @@ template <class Real, class E>
 AddBias<Real> bias_hook_of(const E& encoding) {
   return {encoding, [](const E& e, Index head, double query, const Tokens& keys, Index count, Real* scores) {
             const auto bias = [&](double distance) { return static_cast<Real>(Unrounded<E>::bias(e, head, distance)); };
-            constexpr int run = 32;  // -O2 vectorises only a loop of known length
+            constexpr int run = 32;   // -O2 vectorises only a loop of known length
+            const Tokens own = keys;  // a copy, which no store can change
             Index key = 0;
-            for (; keys.consecutive() && key + run <= count; key += run) {
-              const double distance = keys.position(key) - query;
+            for (; key + run <= count; key += run) {
               Real biases[run];
-              for (int i = 0; i < run; ++i) biases[i] = bias(distance + i);
+              if (own.consecutive()) {
+                for (int i = 0; i < run; ++i) biases[i] = bias(own.position(key) - query + i);
+              } else {
+                for (int i = 0; i < run; ++i) biases[i] = bias(own.position(key + i) - query);
+              }
               for (int i = 0; i < run; ++i) scores[key + i] += biases[i];
             }
             for (; key < count; ++key) scores[key] += bias(keys.position(key) - query);

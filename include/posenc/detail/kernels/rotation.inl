@@ -103,20 +103,25 @@ class Rotation {
       const Scalar *cos = all_cos, *sin = all_sin;
       for (Index token = some.first; token < some.last; token += step, cos += stride, sin += stride) {
         Scalar* const first = row(head, token);
+        if (count < width) [[unlikely]] {
+          for (Index h = 0; h < Heads; ++h) turn_ragged(first + h * apart, cos, sin);
+          continue;
+        }
         for (Index i = 0; i < count; i += P::size) {
           const Phasor<Scalar> angle{P::load(cos + i), P::load(sin + i)};
           POSENC_UNROLL
           for (Index h = 0; h < Heads; ++h) turn_pack(first + h * apart + i, partner, angle);
         }
-        for (Index h = 0; count < width && h < Heads; ++h) turn_rest(first + h * apart, cos, sin);
       }
     }
   }
 
   POSENC_INLINE static void turn_pack(Scalar* at, Index partner, const Phasor<Scalar>& angle) {
-    const P a = P::load(at);
+    store_turned(P::load(at), P::load(at + partner), at, partner, angle);
+  }
+
+  POSENC_INLINE static void store_turned(P a, P b, Scalar* at, Index partner, const Phasor<Scalar>& angle) {
     if (partner != 0) {
-      const P b = P::load(at + partner);
       multiply_subtract(a, angle.cos, b * angle.sin).store(at);
       multiply_add(b, angle.cos, a * angle.sin).store(at + partner);
     } else if constexpr (P::size > 1) {
@@ -124,9 +129,18 @@ class Rotation {
     }
   }
 
-  POSENC_NOINLINE void turn_rest(Scalar* first, const Scalar* cos, const Scalar* sin) const {
+  // The last pack overlaps the one before it, so it is read first. What is written twice gets the same bits.
+  POSENC_NOINLINE void turn_ragged(Scalar* first, const Scalar* cos, const Scalar* sin) const {
+    if (packed == 0) return turn_singly(first, cos, sin);
+    const Index count = packed, partner = half, last = columns.size() - P::size;
+    const P a = P::load(first + last), b = P::load(first + last + partner);
+    for (Index i = 0; i < count; i += P::size) turn_pack(first + i, partner, {P::load(cos + i), P::load(sin + i)});
+    store_turned(a, b, first + last, partner, {P::load(cos + last), P::load(sin + last)});
+  }
+
+  void turn_singly(Scalar* first, const Scalar* cos, const Scalar* sin) const {
     const Index partner = half == 0 ? 1 : half;
-    for (Index i = packed; i < columns.size(); i += half == 0 ? 2 : 1) {
+    for (Index i = 0; i < columns.size(); i += half == 0 ? 2 : 1) {
       const Scalar a = first[i], b = first[i + partner], c = cos[i], s = sin[half == 0 ? i + 1 : i];
       first[i] = multiply_add(a, c, -(b * s));
       first[i + partner] = multiply_add(b, c, a * s);
