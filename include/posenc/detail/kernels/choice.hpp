@@ -11,6 +11,7 @@
 #endif
 
 // Windows does not dispatch: MinGW does not align the stack for AVX, and MSVC has no `target` regions.
+// The last macro lets a test build that way elsewhere.
 #if defined(POSENC_X86_64) && defined(__GNUC__) && !defined(_WIN32) && !defined(__CYGWIN__) && \
     !defined(POSENC_TEST_NO_DISPATCH)
 #define POSENC_DISPATCH
