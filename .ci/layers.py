@@ -10,7 +10,7 @@ LIBRARY = Path(__file__).resolve().parents[1] / "include/posenc"
 # From the bottom. A file belongs to the first pattern that it matches, and may include its own layer and those before.
 LAYERS = {
     "base": r"detail/base/.*|version\.hpp|core/(index|error|view|threads|tokens|positions|encoding|differentiable)\.hpp"
-    r"|attention/(options|linear)\.hpp|encodings/pair_layout\.hpp",
+    r"|attention/(options|linear)\.hpp",
     "kernels": r"detail/kernels/.*",
     "call": r"detail/call/.*",
     "schedule": r"detail/schedule/.*",

@@ -5,7 +5,7 @@
 //   interleaved   a A b B c C d D
 #pragma once
 
-#include "../detail/schedule/reorder.hpp"
+#include "../detail/encodings/reorder.hpp"
 
 namespace posenc {
 
