@@ -4,6 +4,7 @@
 #include "standard.hpp"
 
 // POSENC_COMPILED(an instance of a template) leaves it to the implementation file, where the user has one.
+// A plain function is declared `template <class = void>` for that purpose.
 #if defined(POSENC_IMPLEMENTATION)
 #define POSENC_COMPILED(...) template __VA_ARGS__
 #elif defined(POSENC_SEPARATE_COMPILATION)
