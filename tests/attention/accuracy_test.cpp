@@ -21,7 +21,7 @@ constexpr double float_rounding = epsilon<float> / 2;
 /// The weights of a query sum to 1, so with d_out all 1, d_v sums over the keys to the number of queries.
 TEST(Accuracy, TheBackwardPassScoresAsTheForwardPassDid) {
   Random random(1);
-  for (const Index queries : {1, 5, 64, 65}) {
+  for (const Index queries : {1, 5, 11, 12, 23, 24, 64, 65}) {
     for (const Index width : {64, 37}) {
       const Index keys = 203;
       Dense q({1, 1, queries, width}, random, 5000), k({1, 1, keys, width}, random, 5000), v(k.shape, random);
@@ -41,7 +41,7 @@ TEST(Accuracy, TheBackwardPassScoresAsTheForwardPassDid) {
 /// With v the identity, the result is the weights. The keys are so alike that rounding alone ranks them.
 TEST(Accuracy, AttentionWeightsAreThoseThatMadeTheResult) {
   Random random(2);
-  for (const Index queries : {3, 70}) {
+  for (const Index queries : {3, 30, 70}) {
     const Index keys = 21, width = 64;
     Dense q({1, 1, queries, width}, random, 3000), k({1, 1, keys, width}, random, 1e-3), v({1, 1, keys, keys});
     for (float& cell : k.cells) cell += 3000;
@@ -61,8 +61,8 @@ TEST(Accuracy, TheErrorDoesNotGrowWithTheNumberOfKeys) {
     return std::abs(out.cells[0] - 1.0);
   };
   EXPECT_LE(error(1, 1 << 20), 1e-6);
-  // Many queries go by tiles of 512 keys. One such sum, and 9 roundings between tiles, are all that can be lost.
-  EXPECT_LE(error(65, 1 << 16), (512 + 9) * float_rounding);
+  // Many queries go by tiles of 128 keys. One such sum, and one of 32 tiles, are all that can be lost.
+  for (const Index queries : {24, 65}) EXPECT_LE(error(queries, 1 << 18), (128 + 32) * float_rounding);
 }
 
 /// Each tile raises the maximum by less than a float's rounding of 1. Scores rise evenly, and v turns from -1 to 1.
@@ -77,6 +77,25 @@ TEST(Accuracy, ASlowRiseOfTheScoresIsNotLost) {
   };
   attention(NoPE(), q.view(), for_all_heads(k), for_all_heads(v), out.view());
   EXPECT_NEAR(out.cells[0], std::tanh(rise / 4), (64 + 9) * float_rounding);
+}
+
+/// Each key is heavier than the last by the same factor, so the values' mean is that of a geometric series. The running
+/// maximum rises within some tiles and not others, and across the points where sums move from float to double.
+TEST(Accuracy, ManyQueriesFollowARiseOfTheScoresAtAnyPace) {
+  const Index keys = 3 << 12, queries = 70;
+  Dense q({1, 1, queries, 1}), k({1, 1, keys, 1}), v(k.shape), out(q.shape);
+  Dense<double> log_sum_exp({1, 1, 1, queries});
+  for (Index key = 0; key < keys; ++key) k(0, 0, key, 0) = static_cast<float>(key - keys);
+  std::fill_n(v.cells.begin(), 2 * keys / 3, 1.0F);
+  for (Index query = 0; query < queries; ++query)
+    q(0, 0, query, 0) = std::ldexp(1.0F, -static_cast<int>(5 + query % 20));
+  attention(NoPE(), q.view(), k.view(), v.view(), out.view(), {.log_sum_exp = log_sum_exp.rows()});
+  for (Index query = 0; query < queries; ++query) {
+    const double rate = q(0, 0, query, 0), all = -std::expm1(-rate * keys);
+    const double first_two_thirds = std::exp(-rate * keys / 3) - std::exp(-rate * keys);
+    EXPECT_NEAR(out(0, 0, query, 0), first_two_thirds / all, (128 + 32) * float_rounding) << rate;
+    EXPECT_NEAR(log_sum_exp(0, 0, 0, query), std::log(all / std::expm1(rate)), (128 + 32) * float_rounding) << rate;
+  }
 }
 
 TEST(Accuracy, HugeValuesDoNotOverflowOnTheirWayToTheMean) {
@@ -218,19 +237,26 @@ TEST(Accuracy, TheLayerSumsTheGradientsOfAMillionTokens) {
   EXPECT_NEAR(sums.output().bias(0), sum_of_tenths, 1e-5 * sum_of_tenths);
 }
 
-/// ALiBi, with a query stage that counts: a block that needs a second pass encodes its queries again.
-struct CountedQueries : Alibi<float> {
-  static constexpr Stages stages = Stages::query | Stages::score;
+/// ALiBi that counts. At fractional positions it is asked for each score, and so again in a second pass.
+struct CountedBias {
+  using Scalar = float;
+  static constexpr Stages stages = Stages::score;
   Index* count;
 
-  void encode_queries(View<float, 3> q, const Tokens& /*tokens*/) const { *count += q.extent(0) * q.extent(1); }
+  Limits limits() const { return {}; }
+  float bias(Index head, double distance) const {
+    ++*count;
+    return static_cast<float>(-std::abs(distance) / (head == 0 ? 16 : 256));
+  }
 };
 
 TEST(Accuracy, NanInPaddingCostsNoSecondPassAndChangesNoBit) {
   Random random(3);
   const Index keys = 1100;
-  for (const Index queries : {1, 4, 200}) {
-    for (const bool by_mask : {true, false}) {
+  std::vector<double> halves(keys);
+  for (std::size_t key = 0; key < halves.size(); ++key) halves[key] = 0.5 * static_cast<double>(key);
+  for (const Index queries : {1, 4, 20, 200}) {
+    for (const auto& [by_mask, whole] : {std::pair(true, true), {true, false}, {false, true}, {false, false}}) {
       Dense q({1, 2, queries, 8}, random), k({1, 1, keys, 8}, random), v(k.shape, random), bias({1, 1, queries, keys});
       std::valarray<bool> shown(true, keys);
       for (Index key = 7; key < keys; key += 50) {
@@ -238,13 +264,13 @@ TEST(Accuracy, NanInPaddingCostsNoSecondPassAndChangesNoBit) {
         for (Index query = 0; query < queries; ++query) bias(0, 0, query, key) = std::numeric_limits<float>::lowest();
       }
       AttentionOptions options{.causal = true};
+      if (!whole) options.key_positions = Positions::of(View<const double, 1>(halves.data(), {keys}));
       if (by_mask) options.mask = View<const bool, 4>(&shown[0], {1, 1, 1, keys});
       if (!by_mask) options.bias = bias.view();
       const auto run = [&] {
         Index count = 0;
         Dense out(q.shape);
-        attention(CountedQueries{Alibi<float>({.heads = 2}), &count}, q.view(), k.view(), v.view(), out.view(),
-                  options);
+        attention(CountedBias{&count}, q.view(), k.view(), v.view(), out.view(), options);
         return std::pair(count, out.cells);
       };
       const auto clean = run();

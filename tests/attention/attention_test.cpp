@@ -164,7 +164,7 @@ TEST_P(BothAttentions, NanInUnusedCacheSlotsIsIgnored) {
 }
 
 TEST_P(BothAttentions, NanInAQueryOrAVisibleKeyIsNotHidden) {
-  for (const Index queries : {2, 70}) {
+  for (const Index queries : {2, 20, 70}) {
     const oracle::Problem clean = oracle::problem({1, 2, queries, 8}, 1, 600);
     oracle::Problem p = clean;
     fill_token(p.q, 1, not_a_number());

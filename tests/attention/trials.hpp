@@ -144,8 +144,8 @@ constexpr Regime for_threads(Regime regime) {
 
 inline void PrintTo(const Regime& regime, std::ostream* out) { *out << regime.name; }
 
-// Few rows per KV head read the keys in place, in parts when there are many. More rows pack the
-// keys into tiles. Each regime crosses the edges of those parts, tiles and blocks of rows.
+// Few rows per KV head read the keys in place, in parts when there are many. More rows turn
+// into panels of columns. Each regime crosses the edges of those parts, tiles and blocks of rows.
 inline constexpr Regime tiny{"Tiny", 1, 9, 1, 20, 200, 240};
 inline constexpr Regime decode{"Decode", 1, 8, 100, 1700, 64, 64};
 inline constexpr Regime threshold{"Threshold", 9, 70, 1, 300, 200, 80};

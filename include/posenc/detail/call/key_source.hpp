@@ -99,10 +99,10 @@ class KeySource {
     }
   }
 
-  /// As Scalars, [keys, value_dim].
-  POSENC_NOINLINE void load_values(KvHead head, Span keys, Scalar* to) const {
+  /// As Scalars, [keys, value_dim], `stride` apart.
+  POSENC_NOINLINE void load_values(KvHead head, Span keys, Scalar* to, Index stride) const {
     for (KeyRun now = run(head, keys); !now.keys.empty(); now = run(head, {now.keys.last, keys.last})) {
-      memory.v.load(now.batch, now.head, now.row, to + (now.keys.first - keys.first) * p_.value_dim, now.keys.size());
+      memory.v.load(now.batch, now.head, now.row, to + (now.keys.first - keys.first) * stride, now.keys.size(), stride);
     }
   }
 

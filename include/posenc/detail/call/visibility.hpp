@@ -55,6 +55,9 @@ class Visibility {
   bool has_ranges() const { return ranges_.data() != nullptr; }
   bool has_masks() const { return mask.data() != nullptr || bias.data() != nullptr; }
 
+  /// Whether the mask and the bias are the same all along an axis.
+  bool repeats(int axis) const { return mask.stride(axis) == 0 && bias.stride(axis) == 0; }
+
   Span range(Index batch, Index query) const {
     const Span keys = offsets_.shifted(query_offset_ + query).within(chunk_of(query_offset_ + query));
     if (!has_ranges()) return keys.within({0, keys_});
@@ -99,7 +102,6 @@ class Visibility {
 
   /// Whether any query of some heads sees a key.
   POSENC_NOINLINE bool is_seen(Index batch, Span heads, Index key) const {
-    const auto repeats = [&](int axis) { return mask.stride(axis) == 0 && bias.stride(axis) == 0; };
     if (repeats(1)) heads = heads.piece(0, 1);
     const auto shows_to = [&](Index query) {
       for (Index head = heads.first; head < heads.last; ++head) {

@@ -57,7 +57,7 @@ const Table& kernels() {
 // A file with other flags has another set under these names, and the linker keeps either. So tables that must agree on
 // the width of a pack are one object. It is not const, or each file would read its own at compile time.
 template <class Scalar>
-struct PackedKernels : TileKernels<Scalar>, ProductKernels<Scalar>, GradientKernels<Scalar> {};
+struct PackedKernels : TileKernels<Scalar>, ProductKernels<Scalar>, ColumnKernels<Scalar>, GradientKernels<Scalar> {};
 
 template <class Whole, class... Parts>
 inline constinit Whole linked{POSENC_LEAST_SET::table_of<Parts>()...};
@@ -67,7 +67,8 @@ const Table& kernels() {
   chosen_level();  // a wrong POSENC_MAX_ISA is an Error here too
   using Scalar = std::conditional_t<std::is_base_of_v<Table, PackedKernels<float>>, float, double>;
   if constexpr (std::is_base_of_v<Table, PackedKernels<Scalar>>) {
-    return linked<PackedKernels<Scalar>, TileKernels<Scalar>, ProductKernels<Scalar>, GradientKernels<Scalar>>;
+    return linked<PackedKernels<Scalar>, TileKernels<Scalar>, ProductKernels<Scalar>, ColumnKernels<Scalar>,
+                  GradientKernels<Scalar>>;
   } else {
     return linked<Table, Table>;
   }

@@ -4,6 +4,7 @@
 #include "rows.inl"
 #include "products.inl"
 #include "softmax.inl"
+#include "columns.inl"
 #include "angles.inl"
 #include "rotation.inl"
 // clang-format on

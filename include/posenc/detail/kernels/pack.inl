@@ -76,6 +76,20 @@ POSENC_INLINE P nearest_whole(P x) {
   return {simd::nearest_whole(x.lanes)};
 }
 
+/// Returns nearest_whole(x), and leaves the rest in x.
+template <class P>
+POSENC_INLINE P take_whole(P& x) {
+  if constexpr (requires { simd::fraction(x.lanes); }) {
+    const P all = x.opaque();  // or its product is fused with the difference, which is then not whole
+    x = {simd::fraction(all.lanes)};
+    return all - x;
+  } else {
+    const P whole = nearest_whole(x);
+    x = x - whole;
+    return whole;
+  }
+}
+
 // Choices, lane by lane. The masks are opaque, or clang's -Ofast inverts a comparison, which changes it for NaN.
 template <class P>
 POSENC_INLINE P if_less(P a, P b, P yes, P no) {
@@ -85,11 +99,6 @@ POSENC_INLINE P if_less(P a, P b, P yes, P no) {
 template <class P>
 POSENC_INLINE P if_equal(P a, P b, P yes, P no) {
   return {simd::blend(simd::opaque(simd::equal(a.lanes, b.lanes)), yes.lanes, no.lanes)};
-}
-
-template <class P>
-POSENC_INLINE P zero_if_less(P a, P b, P x) {
-  return {simd::zeroed(simd::opaque(simd::less(a.lanes, b.lanes)), x.lanes)};
 }
 
 /// The coefficients of e^(rate x): rate^n / n!
@@ -122,8 +131,7 @@ POSENC_INLINE void exponentials(Pack<Scalar> (&x)[Count]) {
   POSENC_UNROLL
   for (std::size_t i = 0; i < Count; ++i) {
     f[i] = x[i] * P::all(std::numbers::log2e_v<Scalar>);
-    n[i] = nearest_whole(f[i]);
-    f[i] = f[i] - n[i];
+    n[i] = take_whole(f[i]);
     x[i] = P::all(polynomial.back());
   }
   POSENC_UNROLL
@@ -133,7 +141,7 @@ POSENC_INLINE void exponentials(Pack<Scalar> (&x)[Count]) {
   }
   POSENC_UNROLL
   for (std::size_t i = 0; i < Count; ++i) {
-    x[i] = zero_if_less(n[i], P::all(least_power<Scalar>), P{simd::times_power_of_two(x[i].lanes, n[i].lanes)});
+    x[i] = {simd::scaled_or_zero(x[i].lanes, n[i].lanes, P::all(least_power<Scalar>).lanes)};
   }
 }
 

@@ -76,7 +76,7 @@ POSENC_NOINLINE void multiply_tiles(const RowPanel<Scalar>& p, const MatrixB& b,
     for (Index first = 0; first < depth; first += run) {
       const Index last = min_of(depth, first + run);
       if (b.ahead != nullptr) [[unlikely]] {
-        b.ahead->keep_up_with(p.rows * Packs * P::size * (last - first));
+        b.ahead->keep_up_with<CacheLevel::first_level>(p.rows * Packs * P::size * (last - first));
       }
       if (b.offsets == nullptr) {
         for (Index step = first; step < last; ++step) add_step<Rows, Packs>(a, step, top + step * stride, sums);
@@ -134,7 +134,7 @@ POSENC_NOINLINE void dot_tiles(const RowPanel<Scalar>& panel, const MatrixB& mat
   POSENC_UNROLL
   for (Index r = 0; r < Rows; ++r) a[r] = p.a + min_of(r, p.rows - 1) * p.a_stride;
   for (Index first = 0; first < b.rows; first += columns) {
-    if (b.ahead != nullptr) b.ahead->keep_up_with(p.rows * columns * depth);
+    if (b.ahead != nullptr) b.ahead->keep_up_with<CacheLevel::first_level>(p.rows * columns * depth);
     const Index count = min_of(columns, b.rows - first);
     const T* rows[columns];
     POSENC_UNROLL

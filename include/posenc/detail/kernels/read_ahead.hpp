@@ -1,53 +1,73 @@
 // ReadAhead: fetches the next tile into cache at the pace at which products use up this one, so that memory and
 // arithmetic run side by side. Decoding is bound by memory, and the hardware alone looks too short a way ahead.
 //
-// It reads two tensors in turn, as two streams get more from memory than one, and a row at a time, as a processor
-// drops the requests of a longer burst.
+// One core gets the most from memory with many streams at once. So it reads two tensors in turn, each in four parts
+// side by side, and a row of each part at a time, as a processor drops the requests of a longer burst.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "../base/memory.hpp"
+#include "../base/numbers.hpp"
 
 namespace posenc::detail {
 
-/// Asks for the line at `bytes` past `base`, into the second-level cache. It never faults, so the address may be any.
+/// The first level gets more from memory, and the second leaves alone what products keep in the first.
+enum class CacheLevel { second_level = 2, first_level = 3 };
+
+/// Asks for the line at `bytes` past `base`. It never faults, so the address may be any.
+template <CacheLevel Into = CacheLevel::second_level>
 POSENC_INLINE void prefetch([[maybe_unused]] const void* base, [[maybe_unused]] Index bytes) {
 #if defined(__GNUC__)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(base) + bytes), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(base) + bytes), 0,
+                     static_cast<int>(Into));
 #endif
 }
 
-struct ReadAhead {
-  /// Row i lies i x stride bytes from `first` or, where both tensors have them, offsets[i] bytes.
+class ReadAhead {
+ public:
+  /// Row i lies i x stride bytes from `first` or, where there are some, offsets[i] bytes.
   struct Rows {
     const std::byte* first = nullptr;
-    Index bytes = 0, stride = 0;
-    const std::byte* later = nullptr;  // as `first`, for the tile after this one
-    const Index *offsets = nullptr, *later_offsets = nullptr;
+    Index count = 0, bytes = 0, stride = 0;
+    const Index* offsets = nullptr;
   };
 
-  Rows a = {}, b = {};
-  Index count = 0, work_per_row = 0;  // that many rows of both, one for every so many multiplications
-  Index next = 0, credit = 0;
+  ReadAhead() = default;
+  ReadAhead(const Rows& a, const Rows& b) : tensors_{a, b}, bursts_(2 * (max_of(a.count, b.count) / parts)) {}
 
-  bool active() const { return next < count; }
+  /// It will have fetched all after that many multiplications.
+  void spread_over(Index work) { work_per_burst_ = work / (bursts_ + 1); }
+
+  bool active() const { return done_ < bursts_; }
+
+  /// How many steps, each of so much work, may pass between two calls of keep_up_with.
+  Index steps_between(Index work) const { return active() ? work_per_burst_ / work + 16 : max_elements; }
 
   /// Inlined, as a call would spill a product's whole tile of registers.
+  template <CacheLevel Into>
   POSENC_INLINE void keep_up_with(Index work) {
-    for (credit += work; credit >= work_per_row && active(); credit -= work_per_row, ++next) {
-      const bool strided = a.offsets == nullptr;
-      const Index row_a = strided ? next * a.stride : a.offsets[next],
-                  row_b = strided ? next * b.stride : b.offsets[next];
-      for (Index byte = 0; byte < max_of(a.bytes, b.bytes); byte += alignment) {
-        prefetch(a.first, row_a + min_of(byte, a.bytes - 1));
-        prefetch(b.first, row_b + min_of(byte, b.bytes - 1));
+    for (credit_ += work; credit_ >= work_per_burst_ && active(); credit_ -= work_per_burst_, ++done_) {
+      const Rows& x = tensors_[to_size(done_) % 2];
+      const Index row = done_ >> 1, part = x.count >> 2;
+      if (row >= part) continue;
+      Index starts[parts];
+      POSENC_UNROLL
+      for (Index i = 0; i < parts; ++i)
+        starts[i] = x.offsets == nullptr ? (row + i * part) * x.stride : x.offsets[row + i * part];
+      for (Index byte = 0; byte < x.bytes; byte += alignment) {
+        POSENC_UNROLL
+        for (const Index start : starts) prefetch<Into>(x.first, start + byte);
       }
-      // One line of the tile after that, so that its page is translated by the time it is fetched.
-      prefetch(a.later, strided ? row_a : a.later_offsets[next]);
-      prefetch(b.later, strided ? row_b : b.later_offsets[next]);
     }
   }
+
+ private:
+  static constexpr Index parts = 4;
+
+  std::array<Rows, 2> tensors_ = {};
+  Index bursts_ = 0, work_per_burst_ = 0, done_ = 0, credit_ = 0;
 };
 
 }  // namespace posenc::detail

@@ -61,7 +61,7 @@ POSENC_NOINLINE void add_rows(const Matrix<const From>& matrix, To* to, Index to
 }
 
 template <class Scalar>
-void scale_rows(const Matrix<Scalar>& matrix, Scalar factor) {
+POSENC_INLINE void scale_rows(const Matrix<Scalar>& matrix, Scalar factor) {
   using P = Pack<Scalar>;
   const Matrix<Scalar> rows = matrix;
   for (Index r = 0; r < rows.rows; ++r) {
@@ -69,6 +69,12 @@ void scale_rows(const Matrix<Scalar>& matrix, Scalar factor) {
     for (; i + P::size <= rows.columns; i += P::size) (P::load(rows[r] + i) * P::all(factor)).store(rows[r] + i);
     for (; i < rows.columns; ++i) rows[r][i] *= factor;
   }
+}
+
+template <class Scalar>
+void scale_each_row(const Matrix<Scalar>& matrix, const Scalar* factors) {
+  const Matrix<Scalar> rows = matrix;
+  for (Index r = 0; r < rows.rows; ++r) scale_rows<Scalar>({rows[r], 1, rows.columns, 0}, factors[r]);
 }
 
 template <class Scalar>
@@ -101,6 +107,11 @@ void magnitudes(const Matrix<const Scalar>& rows, Scalar* to) {
   for (Index r = 0; r < rows.rows; ++r) {
     P maxima = P::all(0), sums = P::all(0);
     Index i = 0;
+    for (; i + 2 * P::size <= rows.columns; i += 2 * P::size) {  // which hides half the latency
+      const P a = P::load(rows[r] + i), b = P::load(rows[r] + i + P::size);
+      maxima = larger(maxima, larger(magnitude(a), magnitude(b)));
+      sums = sums + (a + b);
+    }
     for (; i + P::size <= rows.columns; i += P::size) {
       const P values = P::load(rows[r] + i);
       maxima = larger(maxima, magnitude(values));
@@ -178,5 +189,6 @@ constexpr void fill_table(ConversionKernels<Scalar, T>& table) {
 
 template <class Scalar>
 constexpr void fill_table(RowKernels<Scalar>& table) {
-  table = {add_rows<Scalar>, scale_rows<Scalar>, magnitudes<Scalar>, flush<Scalar>, round_totals<Scalar>};
+  table = {add_rows<Scalar>,   scale_rows<Scalar>, scale_each_row<Scalar>,
+           magnitudes<Scalar>, flush<Scalar>,      round_totals<Scalar>};
 }

@@ -57,6 +57,16 @@ POSENC_INLINE void apply_mask(const bool* visible, Scalar* scores) {
 }
 
 template <class Scalar>
+void add_given(const ScoreRow<Scalar>& row, Scalar* scores) {
+  const Span columns = row.columns;
+  if (row.given_bias != nullptr) add_given_bias(row.given_bias, row.given_bias_varies, columns, scores);
+  if (row.mask == nullptr || std::memchr(row.mask + columns.first, 0, to_size(columns.size())) == nullptr) return;
+  Index i = columns.first;
+  for (; i + 64 <= columns.last; i += 64) apply_mask<64>(row.mask + i, scores + i);
+  for (; i < columns.last; ++i) apply_mask<1>(row.mask + i, scores + i);
+}
+
+template <class Scalar>
 void finish_scores(ScorePanel<Scalar>& panel) {
   const Span packs = panel.columns.aligned(Pack<Scalar>::size);
   for (Index r = 0; r < panel.scores.rows; ++r) {
@@ -77,12 +87,7 @@ void finish_scores(ScorePanel<Scalar>& panel) {
         if (is_lowest_or_less(row.bias[i])) scores[columns.first + i] = hidden<Scalar>;
       }
     }
-    if (row.given_bias != nullptr) add_given_bias(row.given_bias, panel.given_bias_varies, columns, scores);
-    if (row.mask != nullptr && std::memchr(row.mask + columns.first, 0, to_size(columns.size())) != nullptr) {
-      Index i = columns.first;
-      for (; i + 64 <= columns.last; i += 64) apply_mask<64>(row.mask + i, scores + i);
-      for (; i < columns.last; ++i) apply_mask<1>(row.mask + i, scores + i);
-    }
+    add_given(row, scores);
     row.max = maximum(scores + packs.first, packs.size());
   }
 }
@@ -153,8 +158,8 @@ void softcap_backward(const ScorePanel<Scalar>& panel, Scalar* d_scores) {
 
 template <class Scalar>
 constexpr void fill_table(TileKernels<Scalar>& table) {
-  table = {Pack<Scalar>::size,    panel_columns<Scalar>, transpose<Scalar>,     to_panels<Scalar>,
-           squared_norms<Scalar>, maximum<Scalar>,       finish_scores<Scalar>, exponentiate<Scalar>};
+  table = {Pack<Scalar>::size, panel_columns<Scalar>, transpose<Scalar>,     to_panels<Scalar>,   squared_norms<Scalar>,
+           maximum<Scalar>,    add_given<Scalar>,     finish_scores<Scalar>, exponentiate<Scalar>};
 }
 
 template <class Scalar>

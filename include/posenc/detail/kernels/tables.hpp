@@ -53,6 +53,7 @@ template <class Scalar>
 struct RowKernels {
   void (*add)(const Matrix<const Scalar>& from, Scalar* to, Index to_stride);
   void (*scale)(const Matrix<Scalar>& rows, Scalar factor);
+  void (*scale_each)(const Matrix<Scalar>& rows, const Scalar* factors);
   /// For each row, its largest |element|, or -1 where an element or their sum is not finite.
   void (*magnitudes)(const Matrix<const Scalar>& rows, Scalar* to);
   /// totals = beta x totals + alpha x partial, and partial = 0. Returns the sum of the totals.
@@ -122,6 +123,7 @@ struct ScoreRow {
   const Scalar* bias = nullptr;       // the encoding's, from columns.first
   const float* given_bias = nullptr;  // the options', from column 0
   const bool* mask = nullptr;         // likewise
+  bool given_bias_varies = true;      // along the keys
   Scalar max = 0, sum = 0;
 };
 
@@ -133,7 +135,6 @@ struct ScorePanel {
   std::array<ScoreRow<Scalar>, panel_rows> rows = {};
   Scalar softcap = 0;             // 0 for none
   Scalar* derivatives = nullptr;  // if given, it gets the softcap's derivatives, laid out as the scores
-  bool given_bias_varies = true;  // along the keys
   bool nan_safe = false;          // lets the encoding's bias hide a key whose product is NaN, at a cost
 };
 
@@ -145,10 +146,39 @@ struct TileKernels {
   void (*to_panels)(const Matrix<const Scalar>& from, Scalar* to, Index panel_stride);
   void (*squared_norms)(const Matrix<const Scalar>& rows, Scalar* to);
   Scalar (*maximum)(const Scalar* row, Index count);
+  /// Adds the options' bias to a row, and hides what they hide.
+  void (*add_given)(const ScoreRow<Scalar>&, Scalar* scores);
   /// From products to scores, in the whole packs that cover the columns. Each row's `max` becomes its largest.
   void (*finish_scores)(ScorePanel<Scalar>&);
   /// From scores to e^(score - the row's max). Each row's `sum` becomes their sum.
   void (*exponentiate)(ScorePanel<Scalar>&);
+};
+
+/// The most packs of queries that meet the keys at a time.
+inline constexpr Index query_packs = 3;
+
+/// For arrays that hold a query in each column, and whose rows lie `query_packs` packs apart.
+template <class Scalar>
+struct ColumnKernels {
+  using Score = void (*)(const Matrix<const Scalar>& k, const Scalar* q, Scalar* scores, ReadAhead&);
+  using AddValues = void (*)(const Matrix<const Scalar>& v, const Scalar* weights, const Scalar* beta, Scalar* out,
+                             ReadAhead&);
+
+  // For one pack of queries, two and three.
+  std::array<Score, query_packs> score;           // scores = k q, and anything in the rows up to a multiple of 8
+  std::array<AddValues, query_packs> add_values;  // out = beta x out + v^T weights
+
+  // For one pack.
+  void (*softcap)(Scalar* scores, Index keys, Scalar softcap);
+  /// Each key's biases lie `stride` after the last one's. lowest() or less hides it.
+  void (*add_bias)(Scalar* scores, Index keys, const Scalar* bias, Index stride);
+  /// Of some keys, those outside each query's first <= key < last.
+  void (*hide)(Scalar* scores, Span keys, const Scalar* first, const Scalar* last);
+  void (*maxima)(const Scalar* scores, Index keys, Scalar* to);
+  /// From scores to weights. It updates the running maxima and sums, and `beta` gets the factor by which those shrank.
+  void (*exponentiate)(Scalar* scores, Index keys, const Scalar* tile_max, Scalar* max, Scalar* sum, Scalar* beta);
+
+  Product<Scalar> dot_in_order;  // C = A B^T with the bits of `score`, but slowly
 };
 
 /// What the backward pass knows of a query's softmax.
@@ -188,6 +218,7 @@ struct GradientKernels {
   POSENC_COMPILED_TABLE(RotationKernel<Scalar>);    \
   POSENC_COMPILED_TABLE(SinusoidKernel<Scalar>);    \
   POSENC_COMPILED_TABLE(TileKernels<Scalar>);       \
+  POSENC_COMPILED_TABLE(ColumnKernels<Scalar>);     \
   POSENC_COMPILED_TABLE(GradientKernels<Scalar>)
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -27,7 +27,7 @@ struct BackwardTask {
 /// One worker's, for one block after another.
 template <class Scalar>
 class BackwardBlock {
-  static constexpr Index tile_keys = 256;
+  static constexpr Index tile_keys = most_tile_keys;
 
  public:
   BackwardBlock(const AttentionCall<Scalar>& p, const BiasTable<Scalar>& biases, Index most_rows, Scratch& scratch)

@@ -34,7 +34,7 @@ class BackwardKeys {
     for (Index first = 0; first < p.needed().size(); first += piece_keys) {
       const Span piece = p.needed().piece(first / piece_keys, piece_keys);
       const Matrix<Scalar> keys = packer_.load_keys(head, piece, buffer);
-      if (streams_keys(p)) {
+      if (scores_by_dot(p)) {
         std::copy(keys[0], keys[keys.rows], k_to_score_ + first * p.head_dim);
       } else {
         packer_.write_transposed(keys, first, k_to_score_);
@@ -58,10 +58,10 @@ class BackwardKeys {
   /// From a column at the start of a panel. It scores q k^T, by the product that the forward pass used, and adds d_s k.
   KeyTile<Scalar> keys(Index first) const {
     const Index width = p_.head_dim;
-    const auto as_rows =
-        TileOperand<Scalar>::rows(kernels<ProductKernels<Scalar>>().dot, k_to_score_ + first * width, width);
+    const auto as_rows = TileOperand<Scalar>::rows(kernels<ProductKernels<Scalar>>().dot,
+                                                   {k_to_score_ + first * width, 0, width, width});
     return {{},
-            streams_keys(p_) ? as_rows : packer_.transposed(k_to_score_, first, width),
+            scores_by_dot(p_) ? as_rows : packer_.transposed(k_to_score_, first, width),
             packer_.by_key(k_by_key_, first, width, columns_)};
   }
 

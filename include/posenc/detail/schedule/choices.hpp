@@ -2,13 +2,21 @@
 #pragma once
 
 #include "../base/team.hpp"
-#include "../call/problem.hpp"
+#include "../call/attention_call.hpp"
 
 namespace posenc::detail {
 
-/// Whether keys are read where they lie, and scored by `dot`. More rows repay packing them for `multiply`. The two
-/// round differently, and large scores magnify that, so whatever scores the keys again must make the same choice.
+/// Whether each key is read once, by one block of queries.
 inline bool streams_keys(const Problem& p) { return p.queries == 1 || p.group() * p.queries <= 64; }
+
+/// Whether a block is too small to fill the lanes with queries, and so is scored by `dot`. That rounds differently from
+/// the other products, and large scores magnify it, so whatever scores the keys again must make the same choice. Among
+/// streamed keys, only that path steps over masked values, which may hold NaN.
+template <class Scalar>
+bool scores_by_dot(const AttentionCall<Scalar>& p) {
+  return streams_keys(p) &&
+         (2 * p.group() * p.queries < 3 * kernels<TileKernels<Scalar>>().pack || p.visible.has_masks());
+}
 
 /// A measure of the work: at least the number of scores.
 inline Index scores_of(const Problem& p) {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "choices.hpp"
-#include "query_block.hpp"
+#include "panel_softmax.hpp"
 #include "streamed_keys.hpp"
 
 namespace posenc::detail {
@@ -16,11 +16,18 @@ class DecodePass {
   using Block = QueryBlock<Scalar>;
 
  public:
+  /// For blocks whose queries fill the lanes.
+  struct Panels {
+    QueryPanels<Scalar> of_heads;
+    PanelSoftmax<Scalar> step;
+  };
+
   /// What a task needs only while it runs.
   struct Workspace {
     StreamedKeys<Scalar> keys;
     Slots<Scalar> q;
     BlockStates<Scalar> states;  // of each head: the splits so far, and the current one
+    std::optional<Panels> panels;
   };
 
   /// For a call that has queries. It takes the memory that outlasts a task, and writes none yet. The threads want
@@ -36,9 +43,12 @@ class DecodePass {
         shared_states_(call, scratch, unfinished() * splits_, rows_) {}
 
   POSENC_NOINLINE Workspace workspace(Scratch& scratch) const {
-    return {{p_, scratch, heads_, side_by_side_},
-            {scratch, heads_, rows_ * p_.head_dim},
-            {p_, scratch, shares_splits_ ? 0 : heads_ * min_of<Index>(splits_, 2), rows_}};
+    Workspace own{{p_, scratch, heads_, side_by_side_},
+                  {scratch, heads_, rows_ * p_.head_dim},
+                  {p_, scratch, shares_splits_ ? 0 : heads_ * min_of<Index>(splits_, 2), rows_},
+                  {}};
+    if (!scores_by_dot(p_)) own.panels.emplace(Panels{{p_, scratch, heads_, rows_}, {p_, biases_, scratch}});
+    return own;
   }
 
   const BiasTable<Scalar>& biases() const { return biases_; }
@@ -75,28 +85,43 @@ class DecodePass {
     return max_of<Index>(heads, 1);
   }
 
-  /// One split of a task's heads, from the `first`. Only a head whose result is not finite pays for the NaN-safe pass,
+  /// One split of a task's heads, from the `first`. Only a row whose result is not finite pays for the NaN-safe pass,
   /// which rounds differently.
-  void attend(KvHead first, Index split, Workspace& own) const {
-    attend(first, {0, heads_}, split, false, own);
+  POSENC_NOINLINE void attend(KvHead first, Index split, Workspace& own) const {
+    const auto block = [&](Index i) { return block_of({first.batch, first.head + i}, i, split, own); };
+    const auto by_rows = [&](Span members, bool nan_safe) {
+      SoftmaxStep<Scalar> step(p_, biases_, first.batch, nan_safe);
+      each_tile(first, members, split, own, [&](Index i, KeyTile<Scalar>& tile) { block(i).attend(tile, step); });
+    };
     for (Index i = 0; i < heads_; ++i) {
-      if (!block_of({first.batch, first.head + i}, i, split, own).is_result_finite())
-        attend(first, {i, i + 1}, split, true, own);
+      block(i).start();
+      own.panels ? own.panels->of_heads.start(block(i), i) : block(i).clear();
+    }
+    if (own.panels) {
+      const QueryPanels<Scalar>& panels = own.panels->of_heads;
+      each_tile(first, {0, heads_}, split, own, [&](Index i, KeyTile<Scalar>& tile) {
+        own.panels->step.run(panels.of(block(i), i), first.batch, tile, tile.ahead);
+      });
+      for (Index i = 0; i < heads_; ++i) panels.hand_over(block(i), i);
+    } else {
+      by_rows({0, heads_}, false);
+    }
+    for (Index i = 0; i < heads_; ++i) {
+      if (block(i).restart_spoilt_rows()) by_rows({i, i + 1}, true);
     }
   }
 
-  POSENC_NOINLINE void attend(KvHead first, Span members, Index split, bool nan_safe, Workspace& own) const {
-    const auto head = [&](Index i) { return KvHead{first.batch, first.head + i}; };
+  /// Some members of a task take each tile of a split in turn.
+  POSENC_NOINLINE void each_tile(KvHead first, Span members, Index split, Workspace& own,
+                                 Callback<void(Index member, KeyTile<Scalar>&)> use) const {
     const Span needed = p_.needed(first.batch, {0, p_.queries});
     const Span keys = needed.piece(split, align_up(divide_up(needed.size(), splits_), own.keys.tile_size()));
-    SoftmaxStep<Scalar> step(p_, biases_, first.batch, nan_safe);
-    for (Index i = members.first; i < members.last; ++i) block_of(head(i), i, split, own).start();
     for (Span now = own.keys.first_tile(first, keys), next; !now.empty(); now = next.within(keys)) {
       next = own.keys.first_tile(first, {now.last, keys.last});
       if (next.empty() && !shares_splits_) next = own.keys.first_tile(first, {keys.last, needed.last});  // to fetch
       for (Index i = members.first; i < members.last; ++i) {
-        KeyTile<Scalar> tile = own.keys.tile(head(i), now, next);
-        block_of(head(i), i, split, own).attend(tile, step);
+        KeyTile<Scalar> tile = own.keys.tile({first.batch, first.head + i}, now, next);
+        use(i, tile);
       }
     }
   }

@@ -1,4 +1,4 @@
-// KeyPacker: lays keys and values out in panels for `multiply`, 64 at a time, in the forward and the backward pass.
+// KeyPacker: lays keys and values out in panels for `multiply`, 64 at a time, for the backward pass.
 //
 //   transposed   [panel of keys][width][key in the panel]      to be scored: lanes run along the keys
 //   by key       [panel of channels][key][channel in the panel]   to be weighted: lanes run along the channels
@@ -27,7 +27,7 @@ class KeyPacker {
   }
   Matrix<Scalar> load_values(KvHead head, Span piece, Scalar* buffer) const {
     const Span real = piece.within(needed_);
-    p_.source.load_values(head, real, buffer + (real.first - piece.first) * p_.value_dim);
+    p_.source.load_values(head, real, buffer + (real.first - piece.first) * p_.value_dim, p_.value_dim);
     return padded(buffer, real.shifted(-piece.first), p_.value_dim);
   }
 

@@ -1,14 +1,14 @@
-// KeyTile: some keys and values, ready for the two products. StreamedKeys makes tiles for few queries, and PackedKeys
-// for many. The scorer treats both alike.
+// KeyTile: some keys and values, ready for the two products. StreamedKeys makes tiles for few queries,
+// PreparedKeys for many, and BackwardKeys for the backward pass. The scorer treats all alike.
 #pragma once
 
 #include "../call/attention_call.hpp"
 
 namespace posenc::detail {
 
-inline constexpr Index most_tile_keys = 512;
+inline constexpr Index most_tile_keys = 256;
 
-/// What bounds a tile's share of the result. Known only for packed keys, and only where all is finite.
+/// What bounds a tile's share of the result. Known only for prepared keys under a bias, and only where all is finite.
 template <class Scalar>
 struct TileBounds {
   bool known = false;
@@ -25,6 +25,19 @@ Scalar norm_bound(Scalar square, Index count) {
   return std::sqrt(square + terms * least_normal<Scalar>) * (1 + terms * std::numeric_limits<Scalar>::epsilon());
 }
 
+/// Whether panels of queries can read keys or values where they lie. Rows far apart crowd into a few sets of the cache.
+template <class Scalar>
+bool suits_panels(const Operand<Scalar>& x) {
+  return x.holds_scalars() && x.strides[2] <= 512;
+}
+
+/// For a copy of rows, so that a column of them is spread over all sets of the cache: an odd number of lines.
+template <class Scalar>
+Index spread_stride(Index width) {
+  constexpr Index line = alignment / Index{sizeof(Scalar)};
+  return (divide_up(width, line) | 1) * line;
+}
+
 /// One side of a tile: the B of a product.
 template <class Scalar>
 struct TileOperand {
@@ -33,9 +46,8 @@ struct TileOperand {
   Index key_bytes;  // from one key to the next, or on average in a panel; 0 if B has offsets
   bool is_packed = false;
 
-  /// Dense rows of Scalars.
-  static TileOperand rows(Product<Scalar> product, const Scalar* data, Index width) {
-    return {product, {data, 0, width, width}, width * Index{sizeof(Scalar)}};
+  static TileOperand rows(Product<Scalar> product, const Matrix<const Scalar>& x) {
+    return {product, {x.data, 0, x.columns, x.stride}, x.stride * Index{sizeof(Scalar)}};
   }
 
   MatrixB from_key(Index key, ReadAhead& ahead) const {
@@ -58,6 +70,12 @@ struct KeyTile {
   ReadAhead ahead = {};
 
   bool is_packed() const { return k.is_packed; }
+
+  /// Some keys' rows of k or v, where those are Scalars with no offsets.
+  Matrix<const Scalar> rows(const TileOperand<Scalar>& x, Span some) const {
+    return {static_cast<const Scalar*>(x.b.data) + (some.first - keys.first) * x.b.stride, some.size(), x.b.columns,
+            x.b.stride};
+  }
 
   /// C = A k^T. Packed keys are scored from the start of a panel, and up to a whole pack.
   void score(RowPanel<Scalar> panel, Span columns, Index pack) {

@@ -10,11 +10,11 @@
 namespace posenc::detail {
 
 /// The rows that one head fetches of `count` keys that lie together from `first`, the start of head 0: its own, or side
-/// by side its share of all heads' in the order of memory. Likewise of those `later`.
+/// by side its share of all heads' in the order of memory.
 inline ReadAhead::Rows rows_to_fetch(const Region& x, bool side_by_side, Index head, Index count,
-                                     const std::byte* first, const std::byte* later) {
+                                     const std::byte* first) {
   const Index share = head * (side_by_side ? count : 1) * x.strides[1];
-  return {first + share, x.width() * x.element_size, x.strides[side_by_side ? 1 : 2], later + share};
+  return {first + share, count, x.width() * x.element_size, x.strides[side_by_side ? 1 : 2]};
 }
 
 /// One worker's. It takes no memory for a call that has no pages.
@@ -31,16 +31,13 @@ class PagedTiles {
   KeyTile<Scalar> tile(Index head, Span keys, Span next) {
     const KeyValues<Scalar>& kv = p_.source.memory;
     if (next.empty() || next.first != keys.last) next = {keys.last, keys.last};  // the table has no gaps
-    if (keys.first < located_.first || min_of(next.last + next.size(), p_.keys) > located_.last) {
+    if (keys.first < located_.first || next.last > located_.last) {
       located_ = Span{keys.first, p_.keys}.piece(0, table_size);
       p_.source.locate(located_, kv.k, offsets_[0]);
       p_.source.locate(located_, kv.v, offsets_[1]);
     }
     const Turn now{head, keys}, soon = after(now, next);
-    Turn later = after(soon, next.shifted(next.size()));
-    if (later.keys.first + soon.keys.size() > located_.last) later = soon;
     const bool shared = side_by_side_ && is_in_one_page(soon.keys);
-    if (shared && !is_in_one_page(later.keys.piece(0, soon.keys.size()))) later = soon;
 
     const auto place = [this](Index side, const Turn& turn) {
       return offsets_[side] + (turn.keys.first - located_.first);
@@ -50,15 +47,10 @@ class PagedTiles {
     };
     const auto ahead = [&](const Region& x, Index side) -> ReadAhead::Rows {
       const Index* const first = place(side, soon);
-      const Index* const then = place(side, later);
-      if (shared) return rows_to_fetch(x, true, head, soon.keys.size(), x.data + *first, x.data + *then);
-      return {x.row(0, soon.head, 0), x.width() * x.element_size, 0, x.row(0, later.head, 0), first, then};
+      if (shared) return rows_to_fetch(x, true, head, soon.keys.size(), x.data + *first);
+      return {x.row(0, soon.head, 0), soon.keys.size(), x.width() * x.element_size, 0, first};
     };
-    return {keys,
-            own(kv.k.dot, kv.k, 0),
-            own(kv.v.multiply, kv.v, 1),
-            {},
-            {ahead(kv.k, 0), ahead(kv.v, 1), soon.keys.size()}};
+    return {keys, own(kv.k.dot, kv.k, 0), own(kv.v.multiply, kv.v, 1), {}, {ahead(kv.k, 0), ahead(kv.v, 1)}};
   }
 
  private:

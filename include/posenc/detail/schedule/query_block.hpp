@@ -45,26 +45,45 @@ class QueryBlock {
         rows_(states.rows(state)),
         out_(states.sums(state)) {}
 
+  Index count() const { return count_; }
+  const Scalar* q() const { return q_; }
+  Row* rows() const { return rows_; }
+  const ValueSums<Scalar>& sums() const { return out_; }
+
   /// The queries have then seen no key.
   POSENC_NOINLINE void start() const {
     queries_.encode(q_);
     queries_.describe(rows_);
-    std::array<Scalar, 64> squares;
-    for (Index r = 0; r < count_; ++r) {
-      const Matrix<const Scalar> next{q_ + r * p_.head_dim, min_of<Index>(64, count_ - r), p_.head_dim, p_.head_dim};
-      if (r % 64 == 0) kernels<TileKernels<Scalar>>().squared_norms(next, squares.data());
-      if (is_finite(squares[to_size(r % 64)])) rows_[r].norm = norm_bound(squares[to_size(r % 64)], p_.head_dim);
-    }
-    std::fill_n(out_.partial, count_ * out_.stride, Scalar{0});
   }
 
-  void attend(KeyTile<Scalar>& tile, SoftmaxStep<Scalar>& step) const { step.run(tile, count_, rows_, q_, out_); }
+  /// Unless panels will hand the sums over.
+  void clear() const { std::fill_n(out_.partial, count_ * out_.stride, Scalar{0}); }
 
-  POSENC_NOINLINE bool is_result_finite() const {
-    Scalar magnitude = 0;
-    kernels<RowKernels<Scalar>>().magnitudes({out_.partial, 1, count_ * out_.stride, 0}, &magnitude);
-    const auto is_sound = [](const Row& row) { return row.finite_totals && is_finite(row.sum); };
-    return magnitude >= 0 && std::all_of(rows_, rows_ + count_, is_sound);
+  /// Those rows that are not done.
+  void attend(KeyTile<Scalar>& tile, SoftmaxStep<Scalar>& step) const {
+    for (Span run; run.first < count_; run.first = ++run.last) {
+      while (run.last < count_ && !rows_[run.last].is_done) ++run.last;
+      if (!run.empty())
+        step.run(tile, run.size(), rows_ + run.first, q_ + run.first * p_.head_dim, out_.from(run.first));
+    }
+  }
+
+  /// Whether any row's result is not finite. Such a row has then seen no key, and the others are done.
+  POSENC_NOINLINE bool restart_spoilt_rows() const {
+    const auto is_finite_sum = [this](Index first, Index count) {
+      Scalar magnitude = 0;
+      kernels<RowKernels<Scalar>>().magnitudes({out_.from(first).partial, 1, count * out_.stride, 0}, &magnitude);
+      const auto is_sound = [](const Row& row) { return row.finite_totals && is_finite(row.sum); };
+      return magnitude >= 0 && std::all_of(rows_ + first, rows_ + first + count, is_sound);
+    };
+    if (is_finite_sum(0, count_)) return false;
+    for (Index r = 0; r < count_; ++r) {
+      rows_[r].is_done = is_finite_sum(r, 1);
+      if (rows_[r].is_done) continue;
+      rows_[r] = {static_cast<const Query&>(rows_[r])};
+      std::fill_n(out_.from(r).partial, out_.stride, Scalar{0});
+    }
+    return true;
   }
 
   /// Joins the partial result of the same queries over other keys.
@@ -87,29 +106,39 @@ class QueryBlock {
   POSENC_NOINLINE void store(const BiasTable<Scalar>& biases, Tiles tiles) const {
     const Index batch = queries_.kv_head.batch;
     const RowKernels<Scalar>& row_kernels = kernels<RowKernels<Scalar>>();
-    for (Index r = 0; r < count_; ++r) {
-      Row& row = rows_[r];
-      const ValueSums<Scalar> values = out_.from(r);
-      const double log_sum_exp = finish_softmax(row, biases.shift(batch, row));
-      if (row.has_totals || row.inverse < least_normal<Scalar>) {  // as under a heavy sink
+    const bool is_plain = !is_given(p_.options.log_sum_exp) && !is_given(p_.options.sink_logits);
+    std::array<Scalar, 64> factors;
+    for (Index first = 0; first < count_; first += std::ssize(factors)) {
+      const Matrix<Scalar> rows{out_.from(first).partial, min_of(std::ssize(factors), count_ - first), out_.stride,
+                                out_.stride};
+      for (Index r = 0; r < rows.rows; ++r) {
+        Row& row = rows_[first + r];
+        if (!is_finite(row.sum) || row.sum != 0) row.inverse = 1 / row.sum;
+        if (!is_plain) add_sink_and_store_log_sum(row, biases.shift(batch, row));
+        factors[to_size(r)] = static_cast<Scalar>(row.partial_scale * row.inverse);
+        if (!row.has_totals && !(row.inverse < least_normal<Scalar>)) continue;  // so small under a heavy sink
+        const ValueSums<Scalar> values = out_.from(first + r);
         values.flush(row, row.inverse);
         row_kernels.round_totals(values.totals, values.stride, values.partial);
-      } else {
-        row_kernels.scale({values.partial, 1, values.stride, 0}, static_cast<Scalar>(row.partial_scale * row.inverse));
+        factors[to_size(r)] = 1;
       }
-      if (is_given(p_.options.log_sum_exp)) p_.log_sum_exp(batch, row.head, row.query) = log_sum_exp;
+      row_kernels.scale_each(rows, factors.data());
     }
     queries_.store(out_.partial, out_.stride, p_.out);
     if (p_.wants_weights()) store_weights(biases, tiles);
   }
 
  private:
-  /// Sets the row's inverse, and gives its log-sum-exp if that is wanted. A sink logit takes its share of the weight.
-  double finish_softmax(Row& row, double shift) const {
+  void add_sink_and_store_log_sum(Row& row, double shift) const {
+    const double log_sum_exp = add_sink(row, shift);
+    if (is_given(p_.options.log_sum_exp)) p_.log_sum_exp(queries_.kv_head.batch, row.head, row.query) = log_sum_exp;
+  }
+
+  /// A sink logit takes its share of the row's weight. Gives the log-sum-exp.
+  double add_sink(Row& row, double shift) const {
     const double sink = p_.sink_logit(row.head);
     if (is_finite(row.sum) && row.sum == 0) return sink;  // it saw no key
-    row.inverse = 1 / row.sum;
-    if (is_lowest_or_less(sink)) return is_given(p_.options.log_sum_exp) ? shift + row.max + std::log(row.sum) : 0;
+    if (is_lowest_or_less(sink)) return shift + row.max + std::log(row.sum);
     const double lead = shift - sink + row.max + std::log(row.sum), lesser = std::exp(-std::abs(lead));
     row.inverse *= (lead < 0 ? lesser : 1) / (1 + lesser);
     return (lead < 0 ? sink : shift + row.max + std::log(row.sum)) + std::log1p(lesser);

@@ -56,6 +56,18 @@ struct QueryRows {
     }
   }
 
+  /// Their rows of such a tensor. `offsets` has room for count().
+  ReadAhead::Rows to_fetch(const Region& x, Index* offsets) const {
+    for (Index head = 0; head < p.group(); ++head) {
+      for (Index i = 0; i < queries.size(); ++i)
+        offsets[head * queries.size() + i] = head * x.strides[1] + i * x.strides[2];
+    }
+    return {.first = x.row(p.origin.batch + kv_head.batch, p.heads_of(kv_head).first, p.origin.query + queries.first),
+            .count = count(),
+            .bytes = x.width() * x.element_size,
+            .offsets = offsets};
+  }
+
   /// Loads, encodes and scales q.
   POSENC_NOINLINE void encode(Scalar* to) const {
     load(p.q, to);

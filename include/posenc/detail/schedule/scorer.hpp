@@ -7,6 +7,16 @@
 
 namespace posenc::detail {
 
+/// What the options say of some keys of a tile, whose column 0 is the key `first`.
+template <class Scalar>
+ScoreRow<Scalar> given_row(const Visibility& visible, Index batch, const Query& query, Index first, Span keys) {
+  ScoreRow<Scalar> row{.columns = keys.shifted(-first), .given_bias_varies = visible.bias.extent(3) > 1};
+  if (visible.mask.extent(3) > 1) row.mask = &visible.mask(batch, query.head, query.query, first);
+  if (visible.bias.extent(3) > 0)
+    row.given_bias = &visible.bias(batch, query.head, query.query, row.given_bias_varies ? first : 0);
+  return row;
+}
+
 template <class Scalar>
 class Scorer {
  public:
@@ -14,9 +24,7 @@ class Scorer {
   ScorePanel<Scalar> panel;  // the latest result
 
   Scorer(const Problem& problem, const BiasTable<Scalar>& biases, Index batch, bool nan_safe)
-      : panel{.softcap = static_cast<Scalar>(problem.options.softcap.value_or(0)),
-              .given_bias_varies = problem.visible.bias.extent(3) > 1,
-              .nan_safe = nan_safe},
+      : panel{.softcap = static_cast<Scalar>(problem.options.softcap.value_or(0)), .nan_safe = nan_safe},
         p_(problem),
         biases_(biases),
         batch_(batch) {}
@@ -35,13 +43,9 @@ class Scorer {
     Span keys = tile_.within(query.range);
     if (visible.has_masks()) keys = visible.trimmed(batch_, query.head, query.query, keys);
     if (keys.empty()) return row;
-    row.columns = keys.shifted(-tile_.first);
+    row = given_row<Scalar>(visible, batch_, query, tile_.first, keys);
     if (biases_.active())
       row.bias = biases_.row(batch_, query, keys, keys_in_a_run_, &bias_buffer_[to_size(r * most_tile_keys)]);
-    if (visible.mask.extent(3) > 1) row.mask = &visible.mask(batch_, query.head, query.query, tile_.first);
-    if (visible.bias.extent(3) > 0) {
-      row.given_bias = &visible.bias(batch_, query.head, query.query, panel.given_bias_varies ? tile_.first : 0);
-    }
     return row;
   }
 

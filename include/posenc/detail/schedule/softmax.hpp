@@ -5,10 +5,6 @@
 //
 // Values are summed in Scalar until that partial sum outweighs the next tile's by 8 to 1. It is then flushed to totals
 // in double, so all the additions between tiles cost 9 roundings at most, however many keys there are.
-//
-// A row leaves out keys that are each proved to weigh less than 2^-24 / keys (2^-53 in double) of its sum so far: all
-// that is left out is then below the rounding of that sum. The proof is Cauchy-Schwarz, score <= |q| x the longest key
-// + the largest bias, and keys whose values are larger than the least seen so far must weigh less in proportion.
 #pragma once
 
 #include "scorer.hpp"
@@ -17,13 +13,11 @@ namespace posenc::detail {
 
 template <class Scalar>
 struct RunningRow : Query {
-  Scalar norm = -1;  // bounds |scale x q|; negative if that is not finite
   Scalar max = hidden<Scalar> * (1 - std::numeric_limits<Scalar>::epsilon());  // above hidden, which so weighs nothing
-  Scalar log_sum = max;                                                // at most the logarithm of the sum of e^score
-  Scalar log_least_value = std::numeric_limits<Scalar>::max_exponent;  // among the tiles seen
   double sum = 0;
   double partial_sum = 0;  // the part of it whose values are not flushed
   bool has_totals = false, finite_totals = true;
+  bool is_done = false;                        // while other rows of its block meet the keys again
   double totals_scale = 1, partial_scale = 1;  // by which each has yet to be multiplied
   double inverse = 1;                          // once all keys are seen: from e^(score - max) to a weight
 };
@@ -58,39 +52,27 @@ class SoftmaxStep {
   /// `nan_safe` keeps NaN and infinity in hidden values out of the result, as 0 x NaN is NaN, and keeps sums of huge
   /// values from overflowing. It costs speed.
   POSENC_NOINLINE SoftmaxStep(const Problem& problem, const BiasTable<Scalar>& biases, Index batch, bool nan_safe)
-      : p_(problem),
-        scorer_(problem, biases, batch, nan_safe),
-        has_bias_(biases.active()),
-        negligible_(static_cast<Scalar>(std::log(std::numeric_limits<Scalar>::epsilon() / 2 /
-                                                 static_cast<double>(max_of<Index>(problem.keys, 1))))) {}
+      : p_(problem), scorer_(problem, biases, batch, nan_safe) {}
 
   /// Rows have `head_dim` Scalars in `q`.
   POSENC_NOINLINE void run(Tile& tile, Index count, Row* rows, const Scalar* q, const ValueSums<Scalar>& out) {
     scorer_.move_to(tile.keys);
-    for (Index first = 0; first < count; first += panel_rows) {
-      run_panel(tile, min_of(panel_rows, count - first), rows + first, q + first * p_.head_dim, out.from(first));
+    for (Index first = 0, size = 0; first < count; first += size) {
+      const Index left = count - first;
+      size = left <= panel_rows ? left : left <= 8 ? 4 : panel_rows;  // a product of one or two rows is slow
+      run_panel(tile, size, rows + first, q + first * p_.head_dim, out.from(first));
     }
   }
 
  private:
   void run_panel(Tile& tile, Index count, Row* rows, const Scalar* q, const ValueSums<Scalar>& out) {
     ScorePanel<Scalar>& panel = scorer_.panel;
-    for (Index r = 0; r < count; ++r) {
-      ScoreRow<Scalar>& scores = scorer_.set_row(r, rows[r]);
-      if (scores.bias != nullptr) drop_negligible_ends(tile, rows[r], scores);
-    }
+    for (Index r = 0; r < count; ++r) scorer_.set_row(r, rows[r]);
     if (!scorer_.score(tile, q, {scores_.data(), count, most_tile_keys, most_tile_keys})) return;
-    bool matters = false;
-    for (Index r = 0; r < count && !matters; ++r) {
-      matters = !panel.rows[to_size(r)].columns.empty() && !is_negligible(tile, rows[r], panel.rows[to_size(r)].max);
-    }
-    if (!matters) return;
-
-    // Packing has cleared what no query sees. Otherwise the product skips hidden keys.
-    const bool skips_hidden = panel.nan_safe || (p_.visible.has_masks() && !tile.is_packed());
+    const bool skips_hidden = panel.nan_safe || p_.visible.has_masks();
     if (skips_hidden) note_visible();
     std::array<Scalar, panel_rows> beta;
-    to_weights(tile, rows, out, beta.data());
+    to_weights(rows, out, beta.data());
     const RowPanel<Scalar> weights{count, scores_.data(), most_tile_keys, out.partial, out.stride, beta.data()};
     if (!skips_hidden) return tile.add_values(weights, panel.columns);
     if (!panel.nan_safe) return add_visible(tile, weights, ~0U);
@@ -101,32 +83,8 @@ class SoftmaxStep {
     }
   }
 
-  /// Takes from the row's columns those at either end that its bias makes negligible, 64 at a time.
-  void drop_negligible_ends(const Tile& tile, const Row& row, ScoreRow<Scalar>& scores) const {
-    constexpr Index length = 64;
-    Scalar product = row.norm * tile.bounds.key_norm;
-    if (scorer_.panel.softcap > 0) product = min_of(product, scorer_.panel.softcap);
-    const auto cannot_matter = [&](Scalar bias) { return is_negligible(tile, row, product + bias); };
-    const auto none_matters = [&](Span some) {  // its first tests are a cheap way to say no
-      if (!cannot_matter(scores.bias[some.first]) || !cannot_matter(scores.bias[some.last - 1])) return false;
-      return cannot_matter(scorer_.tiles.maximum(scores.bias + some.first, some.size()));
-    };
-    Span kept{0, scores.columns.size()};
-    if (none_matters(kept)) kept = {};
-    while (kept.size() > length && none_matters({kept.last - length, kept.last})) kept.last -= length;
-    while (kept.size() > length && none_matters({kept.first, kept.first + length})) kept.first += length;
-    scores.bias += kept.first;
-    scores.columns = kept.shifted(scores.columns.first);
-  }
-
-  /// Whether no score up to `bound` can matter. The user's bias is not bounded, and may hold a NaN that must be seen.
-  bool is_negligible(const Tile& tile, const Row& row, Scalar bound) const {
-    if (!tile.bounds.known || row.norm < 0 || p_.visible.bias.data() != nullptr) return false;
-    return bound - row.log_sum + max_of<Scalar>(tile.bounds.log_most_value - row.log_least_value, 0) < negligible_;
-  }
-
   /// Turns scores into weights. `beta` gets the factor by which each row's partial sum of values must shrink.
-  void to_weights(const Tile& tile, Row* rows, const ValueSums<Scalar>& out, Scalar* beta) {
+  void to_weights(Row* rows, const ValueSums<Scalar>& out, Scalar* beta) {
     constexpr Scalar least_exponent = least_power<Scalar> * std::numbers::ln2_v<Scalar>;
     ScorePanel<Scalar>& panel = scorer_.panel;
     std::array<double, panel_rows> rescales;  // as a Scalar one would round the same way at every tile of a slow rise
@@ -148,10 +106,6 @@ class SoftmaxStep {
       row.totals_scale *= rescale;
       row.partial_sum = row.partial_sum * rescale + weight;
       row.sum = row.sum * rescale + weight;
-      // Without a bias there is little to leave out, and the sum is at least its largest term.
-      row.log_sum = row.max + (has_bias_ && row.sum > 1 ? std::log(static_cast<Scalar>(row.sum)) : 0);
-      row.log_least_value =
-          min_of(row.log_least_value, tile.bounds.known ? tile.bounds.log_least_value : hidden<Scalar> / 2);
       beta[r] = static_cast<Scalar>(rescale);
     }
   }
@@ -183,8 +137,6 @@ class SoftmaxStep {
 
   const Problem& p_;
   Scorer<Scalar> scorer_;
-  bool has_bias_;
-  Scalar negligible_;  // the logarithm of the relative weight below which a key may be left out
   std::array<unsigned char, most_tile_keys> seen_by_;
   alignas(alignment) std::array<Scalar, panel_rows * most_tile_keys> scores_;
 };

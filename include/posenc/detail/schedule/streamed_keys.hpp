@@ -1,6 +1,7 @@
 // StreamedKeys: for few queries, as in decoding, tiles are read where they lie, in their own element type.
 #pragma once
 
+#include "choices.hpp"
 #include "paged_tiles.hpp"
 
 namespace posenc::detail {
@@ -21,12 +22,15 @@ class StreamedKeys {
       : p_(call),
         kv_(call.source.memory),
         side_by_side_(side_by_side),
-        keys_(
-            scratch.take<Scalar>(call.source.has_raw_keys() || kv_.k.dot == nullptr ? tile_size() * call.head_dim : 0)),
-        values_(scratch.take<Scalar>(kv_.v.multiply == nullptr ? tile_size() * call.value_dim : 0)),
+        copies_keys_(call.source.has_raw_keys() || !is_fit(kv_.k)),
+        value_stride_(is_fit(kv_.v) ? 0 : spread_stride<Scalar>(call.value_dim)),
+        keys_(scratch.take<Scalar>(copies_keys_ ? tile_size() * call.head_dim : 0)),
+        values_(scratch.take<Scalar>(tile_size() * value_stride_)),
         pages_(call, scratch, heads, side_by_side) {}
 
-  Index tile_size() const { return side_by_side_ ? 16 : 64; }
+  Index tile_size() const {
+    return ((p_.head_dim + p_.value_dim) * kv_.k.element_size > 512 ? 64 : 128) / (side_by_side_ ? 2 : 1);
+  }
 
   /// It starts at the first of `keys` that is in any query's range.
   Span first_tile(KvHead head, Span keys) const {
@@ -39,37 +43,42 @@ class StreamedKeys {
     const bool paged = p_.source.is_paged();
     const KeyRun run = paged ? KeyRun() : p_.source.run(head, keys);
     KeyTile<Scalar> tile = paged ? pages_.tile(head.head, keys, next) : in_runs(run, p_.source.run(head, next));
-    tile.ahead.work_per_row = work_per_key_;
-    if (run.needs_encoding || kv_.k.dot == nullptr) {
+    tile.ahead.spread_over(keys.size() * work_per_key_);
+    if (run.needs_encoding || !is_fit(kv_.k)) {
       p_.source.load_keys(head, keys, keys_);
-      tile.k = TileOperand<Scalar>::rows(products_.dot, keys_, p_.head_dim);
+      tile.k = TileOperand<Scalar>::rows(products_.dot, {keys_, 0, p_.head_dim, p_.head_dim});
     }
-    if (kv_.v.multiply == nullptr) {
-      p_.source.load_values(head, keys, values_);
-      tile.v = TileOperand<Scalar>::rows(products_.multiply, values_, p_.value_dim);
+    if (!by_dot_) tile.k.product = kernels<ColumnKernels<Scalar>>().dot_in_order;
+    if (value_stride_ > 0) {
+      p_.source.load_values(head, keys, values_, value_stride_);
+      tile.v = TileOperand<Scalar>::rows(products_.multiply, {values_, 0, p_.value_dim, value_stride_});
     }
     return tile;
   }
 
  private:
+  /// Whether the products can read it where it lies.
+  bool is_fit(const KeyTensor<Scalar>& x) const {
+    return by_dot_ ? x.dot != nullptr : suits_panels(x) && !p_.source.is_paged();
+  }
+
   KeyTile<Scalar> in_runs(const KeyRun& now, const KeyRun& next) const {
     const auto own = [&](Product<Scalar> product, const Region& x) {
       const Index stride = x.strides[2] >> std::countr_zero(to_size(x.element_size));
       return TileOperand<Scalar>{product, {x.row(now.batch, now.head, now.row), 0, x.width(), stride}, x.strides[2]};
     };
-    const Index count = next.keys.size(), later = next.row + (next.row + 2 * count <= kv_.k.extents[2] ? count : 0);
     const auto ahead = [&](const Region& x) {
-      return rows_to_fetch(x, side_by_side_, next.head, count, x.row(next.batch, 0, next.row),
-                           x.row(next.batch, 0, later));
+      return rows_to_fetch(x, side_by_side_, next.head, next.keys.size(), x.row(next.batch, 0, next.row));
     };
-    return {now.keys, own(kv_.k.dot, kv_.k), own(kv_.v.multiply, kv_.v), {}, {ahead(kv_.k), ahead(kv_.v), count}};
+    return {now.keys, own(kv_.k.dot, kv_.k), own(kv_.v.multiply, kv_.v), {}, {ahead(kv_.k), ahead(kv_.v)}};
   }
 
   const AttentionCall<Scalar>& p_;
   const KeyValues<Scalar>& kv_;
   const ProductKernels<Scalar>& products_ = kernels<ProductKernels<Scalar>>();
   Index work_per_key_ = p_.group() * p_.queries * (p_.head_dim + p_.value_dim);
-  bool side_by_side_;
+  bool by_dot_ = scores_by_dot(p_), side_by_side_, copies_keys_;
+  Index value_stride_;  // of the copies; 0 where none are made
   Scalar *keys_, *values_;
   PagedTiles<Scalar> pages_;
 };

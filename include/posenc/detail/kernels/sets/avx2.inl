@@ -35,6 +35,8 @@ POSENC_INLINE void narrow(Floats x, Eigen::half* to) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
+void fraction(auto...) = delete;
+
 #define POSENC_X86_BITS 256
 #define POSENC_X86(intrinsic) _mm256_##intrinsic
 #include "x86.inl"

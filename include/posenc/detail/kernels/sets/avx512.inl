@@ -12,11 +12,11 @@ POSENC_INLINE __mmask16 equal(Floats a, Floats b) { return _mm512_cmp_ps_mask(a,
 POSENC_INLINE __mmask8 equal(Doubles a, Doubles b) { return _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ); }
 POSENC_INLINE Floats blend(__mmask16 mask, Floats a, Floats b) { return _mm512_mask_blend_ps(mask, b, a); }
 POSENC_INLINE Doubles blend(__mmask8 mask, Doubles a, Doubles b) { return _mm512_mask_blend_pd(mask, b, a); }
-POSENC_INLINE Floats zeroed(__mmask16 mask, Floats x) { return blend(mask, _mm512_setzero_ps(), x); }
-POSENC_INLINE Doubles zeroed(__mmask8 mask, Doubles x) { return blend(mask, _mm512_setzero_pd(), x); }
 
 POSENC_INLINE Floats nearest_whole(Floats x) { return _mm512_roundscale_ps(x, _MM_FROUND_NO_EXC); }
 POSENC_INLINE Doubles nearest_whole(Doubles x) { return _mm512_roundscale_pd(x, _MM_FROUND_NO_EXC); }
+POSENC_INLINE Floats fraction(Floats x) { return _mm512_reduce_ps(x, _MM_FROUND_NO_EXC); }
+POSENC_INLINE Doubles fraction(Doubles x) { return _mm512_reduce_pd(x, _MM_FROUND_NO_EXC); }
 POSENC_INLINE Floats times_power_of_two(Floats x, Floats n) { return _mm512_scalef_ps(x, n); }
 POSENC_INLINE Doubles times_power_of_two(Doubles x, Doubles n) { return _mm512_scalef_pd(x, n); }
 POSENC_INLINE Floats load_quads(const float* from, Index stride) {

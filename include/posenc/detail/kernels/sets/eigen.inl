@@ -54,8 +54,8 @@ POSENC_INLINE auto multiply_subtract(auto a, auto b, auto c) { return eigen::pma
 POSENC_INLINE auto less(auto a, auto b) { return eigen::pcmp_lt(a, b); }
 POSENC_INLINE auto equal(auto a, auto b) { return eigen::pcmp_eq(a, b); }
 POSENC_INLINE auto blend(auto mask, auto a, auto b) { return eigen::pselect(mask, a, b); }
-POSENC_INLINE auto zeroed(auto mask, auto x) { return eigen::pselect(mask, eigen::pzero(x), x); }
 POSENC_INLINE auto nearest_whole(auto x) { return eigen::print(x); }
+void fraction(auto...) = delete;
 POSENC_INLINE auto sum(auto x) { return eigen::predux(x); }
 POSENC_INLINE auto maximum(auto x) { return eigen::predux_max(x); }
 
@@ -78,6 +78,10 @@ POSENC_INLINE P times_power_of_two(P x, P n) {
   } else {
     return eigen::pldexp(x, larger(eigen::pset1<P>(-2000), n));
   }
+}
+
+POSENC_INLINE auto scaled_or_zero(auto x, auto n, auto least) {
+  return blend(opaque(less(n, least)), eigen::pzero(x), times_power_of_two(x, n));
 }
 
 POSENC_INLINE void store_sums(auto a, auto b, auto c, auto d, auto* to) {

@@ -28,6 +28,8 @@ POSENC_INLINE Floats widen(const Eigen::bfloat16* from) {
 }
 void narrow(auto...) = delete;
 
+void fraction(auto...) = delete;
+
 #define POSENC_X86_BITS 128
 #define POSENC_X86(intrinsic) _mm_##intrinsic
 #include "x86.inl"

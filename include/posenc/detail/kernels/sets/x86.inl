@@ -58,6 +58,20 @@ POSENC_INLINE auto opaque(auto x) {
   return x;
 }
 
+/// x 2^n, or 0 where n < least.
+#if POSENC_X86_BITS < 512
+POSENC_INLINE auto scaled_or_zero(auto x, auto n, auto least) {
+  return zeroed(opaque(less(n, least)), times_power_of_two(x, n));
+}
+#else
+POSENC_INLINE Floats scaled_or_zero(Floats x, Floats n, Floats least) {
+  return _mm512_maskz_scalef_ps(opaque(_mm512_cmp_ps_mask(n, least, _CMP_NLT_UQ)), x, n);
+}
+POSENC_INLINE Doubles scaled_or_zero(Doubles x, Doubles n, Doubles least) {
+  return _mm512_maskz_scalef_pd(opaque(_mm512_cmp_pd_mask(n, least, _CMP_NLT_UQ)), x, n);
+}
+#endif
+
 POSENC_INLINE Floats as_floats(Floats x) { return x; }
 POSENC_INLINE Floats as_floats(Doubles x) { return POSENC_X86(castpd_ps)(x); }
 POSENC_INLINE Floats typed_as(Floats /*like*/, Floats x) { return x; }

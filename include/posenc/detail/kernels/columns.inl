@@ -1,0 +1,183 @@
+// Attention for a panel of queries, which run along the lanes: up to three packs of them, each query a column.
+//
+//   scores [keys x queries]       =  k [keys x head_dim]  q [head_dim x queries]
+//   out    [value_dim x queries] +=  v^T [value_dim x keys]  weights [keys x queries]
+//
+// Both products broadcast the elements of k and v, so those are read as they lie, and any head size fills the lanes.
+// The other factor is narrow and stays in the first-level cache. The softmax never works across lanes.
+
+/// A strip of 8 x 3 accumulators leaves eight of 32 registers for operands, and one of 4 x 3 leaves four of 16.
+template <Index Packs>
+inline constexpr Index strip_rows = Packs == 1 ? 8 : simd::registers / 4;
+
+template <class Scalar>
+inline constexpr Index column_stride = query_packs * Pack<Scalar>::size;
+
+/// A strip of A B, whose every sum runs through the depth in order, as in `multiply`. a(row, step) is an element of A.
+template <Index Rows, Index Packs, Index Unroll, class Scalar, class A>
+POSENC_INLINE void multiply_strip(const A& a, const Scalar* b, Index depth, ReadAhead& ahead, Index run,
+                                  Pack<Scalar>* sums) {
+  using P = Pack<Scalar>;
+  const auto add_step = [&](Index step) {
+    P packs[Packs];
+    POSENC_UNROLL
+    for (Index j = 0; j < Packs; ++j) packs[j] = P::load(b + step * column_stride<Scalar> + j * P::size);
+    POSENC_UNROLL
+    for (Index i = 0; i < Rows * Packs; ++i)
+      sums[i] = multiply_add(P::all(a(i / Packs, step)), packs[i % Packs], sums[i]);
+  };
+  POSENC_UNROLL
+  for (Index i = 0; i < Rows * Packs; ++i) sums[i] = P::all(0);
+  for (Index step = 0; step < depth;) {
+    const Index last = min_of(depth, step + run);
+    if (ahead.active()) ahead.keep_up_with<CacheLevel::second_level>(Rows * Packs * P::size * (last - step));
+    for (; Unroll == 2 && step + 2 <= last; step += 2) add_step(step), add_step(step + 1);
+    for (; step < last; ++step) add_step(step);
+  }
+}
+
+/// The last strip overlaps the one before it or, with too few keys for that, repeats the last key.
+template <class Scalar, Index Packs>
+void score_columns(const Matrix<const Scalar>& keys, const Scalar* q, Scalar* scores, ReadAhead& ahead) {
+  using P = Pack<Scalar>;
+  constexpr Index rows = strip_rows<Packs>;
+  const Matrix<const Scalar> k = keys;  // a copy, which no store can change
+  const Index run = ahead.steps_between(rows * Packs * P::size);
+  Index offsets[rows];
+  POSENC_UNROLL
+  for (Index r = 0; r < rows; ++r) offsets[r] = min_of(r, k.rows - 1) * k.stride;
+  for (Index key = 0; key < k.rows; key += rows) {
+    const Index first = min_of(key, max_of<Index>(k.rows - rows, 0));
+    P sums[rows * Packs];
+    multiply_strip<rows, Packs, 1>([&](Index r, Index step) { return (k[first] + step)[offsets[r]]; }, q, k.columns,
+                                   ahead, run, sums);
+    POSENC_UNROLL
+    for (Index i = 0; i < rows * Packs; ++i)
+      sums[i].store(scores + (first + i / Packs) * column_stride<Scalar> + i % Packs * P::size);
+  }
+}
+
+template <class Scalar, Index Packs, Index Rows = strip_rows<Packs>>
+void add_column_values(const Matrix<const Scalar>& values, const Scalar* weights, const Scalar* beta, Scalar* out,
+                       ReadAhead& ahead) {
+  using P = Pack<Scalar>;
+  Matrix<const Scalar> v = values;
+  const Index run = ahead.steps_between(Rows * Packs * P::size);
+  for (; v.columns >= Rows; v.columns -= Rows, v.data += Rows, out += Rows * column_stride<Scalar>) {
+    P sums[Rows * Packs];
+    multiply_strip<Rows, Packs, 2>([&](Index r, Index key) { return v[key][r]; }, weights, v.rows, ahead, run, sums);
+    POSENC_UNROLL
+    for (Index i = 0; i < Rows * Packs; ++i) {
+      Scalar* const to = out + i / Packs * column_stride<Scalar> + i % Packs * P::size;
+      multiply_add(P::load(to), P::load(beta + i % Packs * P::size), sums[i]).store(to);
+    }
+  }
+  if constexpr (Rows > 1) {
+    if (v.columns > 0) add_column_values<Scalar, Packs, 1>(v, weights, beta, out, ahead);
+  }
+}
+
+// The rest take one pack of columns.
+
+template <class Scalar>
+void cap_columns(Scalar* scores, Index keys, Scalar softcap) {
+  for (Index key = 0; key < keys; ++key)
+    apply_softcap<Scalar>(softcap, {0, Pack<Scalar>::size}, scores + key * column_stride<Scalar>, nullptr);
+}
+
+template <class Scalar>
+void add_to_columns(Scalar* scores, Index keys, const Scalar* bias, Index stride) {
+  using P = Pack<Scalar>;
+  const P least_visible = P::all(std::bit_cast<Scalar>(std::bit_cast<BitsOf<Scalar>>(hidden<Scalar>) - 1));
+  for (Index key = 0; key < keys; ++key, scores += column_stride<Scalar>) {
+    const P added = P::load(bias + key * stride);
+    if_less(added, least_visible, P::all(hidden<Scalar>), P::load(scores) + added).store(scores);
+  }
+}
+
+template <class Scalar>
+void hide_in_columns(Scalar* scores, Span keys, const Scalar* first, const Scalar* last) {
+  using P = Pack<Scalar>;
+  const P firsts = P::load(first), lasts = P::load(last), hide = P::all(hidden<Scalar>);
+  P index = P::all(static_cast<Scalar>(keys.first));
+  for (Index key = keys.first; key < keys.last; ++key, index = index + P::all(1)) {
+    Scalar* const row = scores + key * column_stride<Scalar>;
+    if_less(index, firsts, hide, if_less(index, lasts, P::load(row), hide)).store(row);
+  }
+}
+
+template <class Scalar>
+void column_maxima(const Scalar* scores, Index keys, Scalar* to) {
+  using P = Pack<Scalar>;
+  const auto at = [=](Index key) { return P::load(scores + key * column_stride<Scalar>); };
+  P maxima = P::all(hidden<Scalar>);
+  Index key = 0;
+  for (; key + 8 <= keys; key += 8) {  // as a tree, which hides the latency
+    const P a = larger(larger(at(key), at(key + 1)), larger(at(key + 2), at(key + 3)));
+    const P b = larger(larger(at(key + 4), at(key + 5)), larger(at(key + 6), at(key + 7)));
+    maxima = larger(maxima, larger(a, b));
+  }
+  for (; key < keys; ++key) maxima = larger(maxima, at(key));
+  maxima.store(to);
+}
+
+/// A running maximum moves only by more than 1. Else, in a slow rise, beta would round the same way at every tile.
+template <class Scalar>
+void exponentiate_columns(Scalar* scores, Index keys, const Scalar* tile_max, Scalar* running_max, Scalar* running_sum,
+                          Scalar* beta) {
+  using P = Pack<Scalar>;
+  const P before = P::load(running_max),
+          max = if_less(before + P::all(1), P::load(tile_max), P::load(tile_max), before);
+  P shrink[] = {before - max}, sum = P::all(0);
+  exponentials(shrink);
+  for_each_exponential<Scalar>(
+      {0, keys * P::size}, [&](Index i) { return P::load(scores + i * query_packs) - max; },
+      [&](Index i, const P& weight) {
+        weight.store(scores + i * query_packs);
+        sum = sum + weight;
+      });
+  multiply_add(P::load(running_sum), shrink[0], sum).store(running_sum);
+  max.store(running_max);
+  shrink[0].store(beta);
+}
+
+template <class Scalar>
+void dot_in_order(const RowPanel<Scalar>& p, const MatrixB& b) {
+  using P = Pack<Scalar>;
+  constexpr Index run = 64;
+  Scalar transposed[run * P::size] = {}, c[P::size];
+  for (Index key = 0; key < b.rows; key += P::size) {
+    const Index keys = min_of(P::size, b.rows - key);
+    P sums[panel_rows];
+    for (P& sum : sums) sum = P::all(0);
+    for (Index first = 0; first < b.columns; first += run) {
+      const Index steps = min_of(run, b.columns - first);
+      transpose<Scalar>({static_cast<const Scalar*>(b.data) + key * b.stride + first, keys, steps, b.stride},
+                        transposed, P::size);
+      for (Index step = 0; step < steps; ++step) {
+        POSENC_UNROLL
+        for (Index r = 0; r < panel_rows; ++r) {
+          const P own = P::all(p.a[min_of(r, p.rows - 1) * p.a_stride + first + step]);
+          sums[r] = multiply_add(own, P::load(transposed + step * P::size), sums[r]);
+        }
+      }
+    }
+    for (Index r = 0; r < p.rows; ++r) {
+      sums[r].store(c);
+      std::memcpy(p.c + r * p.c_stride + key, c, to_size(keys) * sizeof(Scalar));
+    }
+  }
+}
+
+template <class Scalar>
+constexpr void fill_table(ColumnKernels<Scalar>& table) {
+  static_assert(column_stride<Scalar> <= most_panel_columns);
+  table = {{score_columns<Scalar, 1>, score_columns<Scalar, 2>, score_columns<Scalar, 3>},
+           {add_column_values<Scalar, 1>, add_column_values<Scalar, 2>, add_column_values<Scalar, 3>},
+           cap_columns<Scalar>,
+           add_to_columns<Scalar>,
+           hide_in_columns<Scalar>,
+           column_maxima<Scalar>,
+           exponentiate_columns<Scalar>,
+           dot_in_order<Scalar>};
+}

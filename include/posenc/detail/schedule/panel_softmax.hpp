@@ -1,0 +1,111 @@
+// One step of the online softmax, as in softmax.hpp, for a panel whose queries run along the lanes.
+//
+// Under an encoding's bias, a panel leaves out keys that are each proved to weigh less than 2^-24 / keys (2^-53 in
+// double) of every query's sum so far: all that is left out is then below the rounding of that sum. The proof is
+// Cauchy-Schwarz, score <= |q| x the longest key + the largest bias, and keys whose values are larger than the least
+// seen so far must weigh less in proportion.
+#pragma once
+
+#include "panel_bias.hpp"
+
+namespace posenc::detail {
+
+/// One worker's.
+template <class Scalar>
+class PanelSoftmax {
+  using Panel = QueryPanel<Scalar>;
+  using Tile = KeyTile<Scalar>;
+
+ public:
+  POSENC_NOINLINE PanelSoftmax(const Problem& problem, const BiasTable<Scalar>& biases, Scratch& scratch)
+      : p_(problem),
+        has_bias_(biases.active()),
+        negligible_(static_cast<Scalar>(std::log(std::numeric_limits<Scalar>::epsilon() / 2 /
+                                                 static_cast<double>(max_of<Index>(problem.keys, 1))))),
+        bias_(problem, biases, scratch),
+        scores_(scratch.take<Scalar>(panel_keys * query_packs * pack_)) {}
+
+  /// The tile holds rows of Scalars. The first product keeps up with its ReadAhead, and the second with `later`.
+  POSENC_NOINLINE void run(std::span<Panel> panels, Index batch, Tile& tile, ReadAhead& later) {
+    for (Panel& panel : panels) {
+      const Span keys = bias_.trimmed(panel, batch, tile.keys.within(panel.any));
+      if (!keys.empty() && score(panel, batch, tile, keys)) add_values(panel, tile, keys, later);
+    }
+  }
+
+ private:
+  using Columns = std::array<Scalar, most_panel_columns>;
+
+  /// False if the keys cannot matter.
+  bool score(const Panel& panel, Index batch, Tile& tile, Span keys) {
+    const auto softcap = static_cast<Scalar>(p_.options.softcap.value_or(0));
+    if (has_bias_) {
+      std::array<Scalar, query_packs> largest;
+      bias_.find(panel, batch, keys, largest.data());
+      const auto bound = [&](Index r) {
+        const Scalar product = norm_bound(panel.squared_norms[r], p_.head_dim) * tile.bounds.key_norm;
+        return (softcap > 0 ? min_of(product, softcap) : product) + largest[to_size(r / pack_)];
+      };
+      if (is_negligible(panel, tile, bound)) return false;
+    }
+    kernels_.score[to_size(panel.packs - 1)](tile.rows(tile.k, keys), panel.q, scores_, tile.ahead);
+    for (Index i = 0; softcap > 0 && i < panel.count; i += pack_) kernels_.softcap(scores_ + i, keys.size(), softcap);
+    if (has_bias_) bias_.add_found(panel, keys.size(), scores_);
+    if (p_.visible.has_masks()) bias_.add_given(panel, batch, keys, scores_);
+    if (keys.within(panel.all).size() < keys.size()) hide_outside_ranges(panel, keys);
+    for (Index i = 0; i < panel.count; i += pack_) kernels_.maxima(scores_ + i, keys.size(), maxima_.data() + i);
+    return !is_negligible(panel, tile, [this](Index r) { return maxima_[to_size(r)]; });
+  }
+
+  void add_values(Panel& panel, const Tile& tile, Span keys, ReadAhead& ahead) {
+    if (panel.tiles == Panel::most_tiles) panel.flush();
+    Columns beta;
+    for (Index i = 0; i < panel.count; i += pack_)
+      kernels_.exponentiate(scores_ + i, keys.size(), maxima_.data() + i, panel.max + i, panel.sum + i,
+                            beta.data() + i);
+    kernels_.add_values[to_size(panel.packs - 1)](tile.rows(tile.v, keys), scores_, beta.data(), panel.out, ahead);
+    ++panel.tiles;
+    panel.log_least_value =
+        min_of(panel.log_least_value, tile.bounds.known ? tile.bounds.log_least_value : hidden<Scalar> / 2);
+  }
+
+  void hide_outside_ranges(const Panel& panel, Span keys) const {
+    for (Index i = 0; i < panel.count; i += pack_) {
+      Columns first{}, last{};
+      Span all{0, keys.size()};
+      for (Index r = 0; r < min_of(pack_, panel.count - i); ++r) {
+        const Span own = panel.rows[i + r].range.shifted(-keys.first).within({0, keys.size()});
+        first[to_size(r)] = static_cast<Scalar>(own.first), last[to_size(r)] = static_cast<Scalar>(own.last);
+        all = all.within(own);
+      }
+      if (all.empty()) all = {};
+      kernels_.hide(scores_ + i, {0, all.first}, first.data(), last.data());
+      kernels_.hide(scores_ + i, {all.last, keys.size()}, first.data(), last.data());
+    }
+  }
+
+  /// Whether no score of any query r up to bound(r) can matter. The user's bias is not bounded, and may hold a NaN that
+  /// must be seen.
+  template <class Bound>
+  bool is_negligible(const Panel& panel, const Tile& tile, const Bound& bound) const {
+    if (!tile.bounds.known || p_.visible.bias.data() != nullptr) return false;
+    const Scalar allowed = negligible_ - max_of<Scalar>(tile.bounds.log_most_value - panel.log_least_value, 0);
+    for (Index r = 0; r < panel.count; ++r) {
+      if (!is_finite(panel.squared_norms[r])) return false;
+      const Scalar excess = bound(r) - panel.max[r] - allowed;
+      if (!(excess < 0 || (panel.sum[r] > 1 && excess < std::log(panel.sum[r])))) return false;
+    }
+    return true;
+  }
+
+  const Problem& p_;
+  const ColumnKernels<Scalar>& kernels_ = kernels<ColumnKernels<Scalar>>();
+  Index pack_ = kernels<TileKernels<Scalar>>().pack;
+  bool has_bias_;
+  Scalar negligible_;  // the logarithm of the relative weight below which a key may be left out
+  PanelBias<Scalar> bias_;
+  Scalar* scores_;  // [panel_keys]
+  Columns maxima_;
+};
+
+}  // namespace posenc::detail

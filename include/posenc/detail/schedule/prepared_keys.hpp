@@ -1,0 +1,156 @@
+// PreparedKeys: for many queries, tiles of keys and values as rows of Scalars, with their bounds.
+//
+// Rows that are fit for use are read where they lie. Others are encoded, converted and copied: once, ahead of the
+// blocks of queries, where several read a tile, and otherwise by each worker as it needs the tile.
+//
+// A value that is not finite, and that no query may see, is copied as zeros. Padding then costs no more time for
+// holding NaN: it neither spoils the bounds nor calls for a NaN-safe pass.
+#pragma once
+
+#include "covered_keys.hpp"
+#include "query_panel.hpp"
+
+namespace posenc::detail {
+
+template <class Scalar>
+class PreparedKeys {
+ public:
+  /// Whether a call's tiles take any work.
+  static bool need_preparing(const AttentionCall<Scalar>& p) { return scalars_per_key(p) > 0 || p.hooks.add_bias; }
+  static Index scalars_per_key(const AttentionCall<Scalar>& p) { return key_stride(p) + value_stride(p); }
+
+  /// With room for the needed keys of `heads` KV heads that are prepared ahead, or with 0 for a tile for each worker.
+  PreparedKeys(const AttentionCall<Scalar>& call, Scratch& scratch, Index workers, Index heads)
+      : p_(call),
+        needed_(call.needed()),
+        key_stride_(key_stride(call)),
+        value_stride_(value_stride(call)),
+        first_tile_(needed_.first / panel_keys),
+        tiles_(needed_.empty() ? 0 : divide_up(needed_.last, panel_keys) - first_tile_),
+        heads_(heads),
+        data_(scratch, heads > 0 ? heads * tiles_ : workers, panel_keys * (key_stride_ + value_stride_)),
+        bounds_(scratch.take<TileBounds<Scalar>>(heads > 0 ? heads * tiles_ : workers)),
+        covered_(call, scratch, heads > 0) {}
+
+  Index tiles() const { return tiles_; }
+
+  /// Before the first tile is prepared.
+  void start() const { covered_.find(); }
+
+  /// The index counts from the first tile that is needed.
+  POSENC_NOINLINE void prepare(KvHead head, Index index, Index worker) const {
+    const Span keys = keys_of(index);
+    if (!covered_.any(head.batch, keys)) return;
+    const Index slot = slot_of(head, index, worker);
+    const auto [k, v] = rows_of(head, keys, slot);
+    if (key_stride_ > 0) p_.source.load_keys(head, keys, k.data);
+    if (value_stride_ > 0) p_.source.load_values(head, keys, v.data, v.stride);
+    bounds_[slot] = {};
+    if (!p_.hooks.add_bias && !(may_hide(p_) && has_nan(v))) return;
+
+    std::array<Scalar, panel_keys> sizes;
+    kernels<RowKernels<Scalar>>().magnitudes(v, sizes.data());
+    const Extremes magnitudes = inspect(head, keys, sizes.data(), may_hide(p_) ? &v : nullptr);
+    if (!p_.hooks.add_bias) return;
+    kernels<TileKernels<Scalar>>().squared_norms(k, sizes.data());
+    const Extremes squares = inspect(head, keys, sizes.data(), nullptr);
+    const auto log = [](Scalar value) { return std::log(max_of(value, least_normal<Scalar>)); };
+    bounds_[slot] = {squares.finite && magnitudes.finite, norm_bound(squares.most, p_.head_dim), log(magnitudes.least),
+                     log(magnitudes.most)};
+  }
+
+  /// The one that holds a key.
+  KeyTile<Scalar> tile(KvHead head, Index key, Index worker) const {
+    const Index index = key / panel_keys - first_tile_, slot = slot_of(head, index, worker);
+    if (heads_ == 0) prepare(head, index, worker);
+    const auto [k, v] = rows_of(head, keys_of(index), slot);
+    return {keys_of(index), TileOperand<Scalar>::rows(kernels<ColumnKernels<Scalar>>().dot_in_order, k),
+            TileOperand<Scalar>::rows(kernels<ProductKernels<Scalar>>().multiply, v), bounds_[slot]};
+  }
+
+  /// Fetches what tile() will read for a key.
+  ReadAhead ahead(KvHead head, Index key) const {
+    const Index index = key / panel_keys - first_tile_;
+    const Span keys = keys_of(index);
+    const auto [k, v] = rows_of(head, keys, slot_of(head, index, 0));
+    const KeyRun run = p_.source.run(head, keys);
+    const auto fetch = [&](const Matrix<Scalar>& rows, const Region& x) -> ReadAhead::Rows {
+      if (heads_ == 0)
+        return {x.row(run.batch, run.head, run.row), run.keys.size(), x.width() * x.element_size, x.strides[2]};
+      return {reinterpret_cast<const std::byte*>(rows.data), rows.rows, rows.columns * bytes, rows.stride * bytes};
+    };
+    return {fetch(k, p_.source.memory.k), fetch(v, p_.source.memory.v)};
+  }
+
+ private:
+  static constexpr Index bytes = sizeof(Scalar);
+
+  struct Extremes {
+    Scalar least = largest<Scalar>, most = 0;
+    bool finite = true;
+  };
+
+  static bool may_hide(const Problem& p) { return p.visible.has_masks() || p.visible.has_ranges(); }
+
+  // Of the copies; 0 where none are made.
+  static Index key_stride(const AttentionCall<Scalar>& p) {
+    return is_fit(p, p.source.memory.k) && !p.source.has_raw_keys() ? 0 : p.head_dim;
+  }
+  static Index value_stride(const AttentionCall<Scalar>& p) {
+    return is_fit(p, p.source.memory.v) && !may_hide(p) ? 0 : spread_stride<Scalar>(p.value_dim);
+  }
+
+  static bool is_fit(const AttentionCall<Scalar>& p, const Operand<Scalar>& x) {
+    return suits_panels(x) && !p.source.is_paged() && p.source.memory.layout.order.evicted == 0;
+  }
+
+  static bool has_nan(const Matrix<Scalar>& rows) {
+    Scalar magnitude = 0;
+    for (Index r = 0; r < rows.rows && magnitude >= 0; ++r)
+      kernels<RowKernels<Scalar>>().magnitudes({rows[r], 1, rows.columns, 0}, &magnitude);
+    return magnitude < 0;
+  }
+
+  Span keys_of(Index index) const {
+    return Span{0, panel_keys}.shifted((first_tile_ + index) * panel_keys).within(needed_);
+  }
+
+  Index slot_of(KvHead head, Index index, Index worker) const {
+    return heads_ == 0 ? worker : (head.batch * p_.kv_heads + head.head) % heads_ * tiles_ + index;
+  }
+
+  std::array<Matrix<Scalar>, 2> rows_of(KvHead head, Span keys, Index slot) const {
+    const auto rows = [&](const Region& x, Scalar* copy, Index stride) -> Matrix<Scalar> {
+      if (stride > 0) return {copy, keys.size(), x.width(), stride};
+      return {reinterpret_cast<Scalar*>(x.row(head.batch, head.head, p_.origin.key + keys.first)), keys.size(),
+              x.width(), x.strides[2] / bytes};
+    };
+    return {rows(p_.source.memory.k, data_[slot], key_stride_),
+            rows(p_.source.memory.v, data_[slot] + panel_keys * key_stride_, value_stride_)};
+  }
+
+  /// Gathers the sizes of some keys. Of those that are neither finite nor seen, it clears the `rows`, if given.
+  POSENC_NOINLINE Extremes inspect(KvHead head, Span keys, const Scalar* sizes, const Matrix<Scalar>* rows) const {
+    Extremes all;
+    for (Index i = 0; i < keys.size(); ++i) {
+      if (is_finite(sizes[i]) && sizes[i] >= 0) {
+        all = {min_of(all.least, sizes[i]), max_of(all.most, sizes[i]), all.finite};
+      } else if (covered_.any(head.batch, keys.piece(i, 1)) &&
+                 p_.visible.is_seen(head.batch, p_.heads_of(head), keys.first + i)) {
+        all.finite = false;
+      } else if (rows != nullptr) {
+        std::fill_n((*rows)[i], rows->columns, Scalar{0});
+      }
+    }
+    return all;
+  }
+
+  const AttentionCall<Scalar>& p_;
+  Span needed_;
+  Index key_stride_, value_stride_, first_tile_, tiles_, heads_;
+  Slots<Scalar> data_;
+  TileBounds<Scalar>* bounds_;
+  CoveredKeys covered_;
+};
+
+}  // namespace posenc::detail

@@ -1,0 +1,111 @@
+// QueryPanel: some rows of a block, turned so that each is a column, with the state of their softmax.
+//
+// Where a block has enough rows to fill the lanes, its panels meet the keys. They hand their sums to the rows at the
+// end, and after every few tiles, which keeps a sum in Scalar short however many keys there are.
+#pragma once
+
+#include "query_block.hpp"
+
+namespace posenc::detail {
+
+/// The most keys that a panel takes at a time. Their scores stay in the first-level cache.
+inline constexpr Index panel_keys = 128;
+
+/// Each array has rows of `stride` columns, of which the first `packs` packs are used and the first `count` are real.
+template <class Scalar>
+struct QueryPanel {
+  RunningRow<Scalar>* rows;
+  ValueSums<Scalar> sums;  // the rows'
+  Index count, packs, stride;
+  Scalar *q, *out;                                                     // [head_dim], [sums.stride]
+  Scalar *max, *sum, *squared_norms;                                   // the last only with a bias
+  Span any = {}, all = {};                                             // the keys in the range of any query, and of all
+  Index tiles = 0;                                                     // whose sums it holds
+  Scalar log_least_value = std::numeric_limits<Scalar>::max_exponent;  // among the tiles seen
+
+  static constexpr Index most_tiles = 32;
+
+  /// It leaves the values in the rows' partial sums, which must have been flushed.
+  POSENC_NOINLINE void hand_over() const {
+    kernels<TileKernels<Scalar>>().transpose({out, sums.stride, count, stride}, sums.partial, sums.stride);
+    for (Index r = 0; r < count; ++r) {
+      RunningRow<Scalar>& row = rows[r];
+      if (row.has_totals) row.totals_scale = std::exp(static_cast<double>(row.max) - max[r]);
+      row.sum = row.sum * row.totals_scale + sum[r];
+      row.max = max[r];
+    }
+  }
+
+  void flush() {
+    hand_over();
+    for (Index r = 0; r < count; ++r) sums.from(r).flush(rows[r]);
+    clear();
+  }
+
+  void clear() {
+    std::fill_n(out, sums.stride * stride, Scalar{0});
+    std::fill_n(sum, stride, Scalar{0});
+    tiles = 0;
+  }
+};
+
+/// Room for the panels of some blocks of up to `rows` rows.
+template <class Scalar>
+class QueryPanels {
+  using Panel = QueryPanel<Scalar>;
+
+ public:
+  POSENC_NOINLINE QueryPanels(const AttentionCall<Scalar>& call, Scratch& scratch, Index blocks, Index rows)
+      : p_(call),
+        stride_(query_packs * tiles_.pack),
+        size_((call.head_dim + align_up(call.value_dim, tiles_.pack) + 3) * stride_),
+        panels_(scratch, blocks, divide_up(rows, stride_)),
+        data_(scratch, blocks, divide_up(rows, stride_) * size_) {}
+
+  /// Of a block that has started.
+  std::span<Panel> of(const QueryBlock<Scalar>& block, Index slot) const {
+    return {panels_[slot], to_size(divide_up(block.count(), stride_))};
+  }
+
+  /// The packs are shared out evenly, as a panel of one is slow.
+  POSENC_NOINLINE void start(const QueryBlock<Scalar>& block, Index slot) const {
+    const std::span<Panel> panels = of(block, slot);
+    Index first = 0, packs_left = divide_up(block.count(), tiles_.pack), panels_left = std::ssize(panels);
+    Scalar* q = data_[slot];
+    for (Panel& panel : panels) {
+      const Index packs = divide_up(packs_left, panels_left--);
+      const Index count = min_of(packs * tiles_.pack, block.count() - first);
+      Scalar *const out = q + p_.head_dim * stride_, *const max = out + block.sums().stride * stride_;
+      panel = {block.rows() + first, block.sums().from(first), count, packs, stride_, q, out, max,
+               max + stride_,        max + 2 * stride_};
+      start(panel, {block.q() + first * p_.head_dim, count, p_.head_dim, p_.head_dim});
+      first += count, packs_left -= packs, q += size_;
+    }
+  }
+
+  void hand_over(const QueryBlock<Scalar>& block, Index slot) const {
+    for (const Panel& panel : of(block, slot)) panel.hand_over();
+  }
+
+ private:
+  void start(Panel& panel, const Matrix<const Scalar>& q) const {
+    if (panel.count < panel.packs * tiles_.pack) std::fill_n(panel.q, p_.head_dim * stride_, Scalar{0});
+    tiles_.transpose(q, panel.q, stride_);
+    if (p_.hooks.add_bias) tiles_.squared_norms(q, panel.squared_norms);
+    std::fill_n(panel.max, stride_, panel.rows->max);
+    panel.clear();
+    panel.all = panel.rows->range;
+    for (const Query& query : std::span(panel.rows, to_size(panel.count))) {
+      panel.any = panel.any.joined(query.range);
+      panel.all = panel.all.within(query.range);
+    }
+  }
+
+  const AttentionCall<Scalar>& p_;
+  const TileKernels<Scalar>& tiles_ = kernels<TileKernels<Scalar>>();
+  Index stride_, size_;
+  Slots<Panel> panels_;
+  Slots<Scalar> data_;
+};
+
+}  // namespace posenc::detail
