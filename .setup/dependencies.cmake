@@ -19,6 +19,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/googletest.cmake)
 set(MPI_CXX_SKIP_MPICXX ON)
 posenc_declare_library(mpi.h MPI MPI::MPI_CXX libopenmpi-dev)
 posenc_declare_library(nlohmann nlohmann_json nlohmann_json::nlohmann_json nlohmann-json3-dev)
+posenc_declare_library(omp.h OpenMP OpenMP::OpenMP_CXX libomp-dev)
 
 # Sets `result` to the first folder of every header that the given files include, directly or through project headers.
 function(posenc_included_folders result)

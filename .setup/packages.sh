@@ -33,6 +33,7 @@ is_present() {
     googletest) [[ -f $gtest_sources/src/gtest-all.cc ]] ;;
     libclang-rt-dev) compgen -G "$(clang++ -print-runtime-dir)/libclang_rt.?san*" ;;
     libclang-rt-14-dev) compgen -G "$(clang++-14 -print-runtime-dir)/libclang_rt.?san*" ;;
+    libomp-14-dev) compgen -G '/usr/lib/llvm-14/lib/clang/*/include/omp.h' ;;
     python3-venv) python3 -c 'import ensurepip' ;;
     *) fail "there is no test for the package $1 in .setup/packages.sh" 2>&3 ;;
   esac 3>&2 &> /dev/null

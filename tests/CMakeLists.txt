@@ -11,9 +11,16 @@ foreach(folder IN LISTS POSENC_SKIP_TESTS)
   list(FILTER own_builds EXCLUDE REGEX "/${folder}/[^/]+$")
 endforeach()
 
-posenc_find_libraries(tests libraries missing ${test_sources} ${support_sources})
+# Only tests/openmp is built with OpenMP, so that the others show that they need none.
+set(plain_sources ${test_sources})
+list(FILTER plain_sources EXCLUDE REGEX "/openmp/[^/]+$")
+posenc_find_libraries(tests libraries missing ${plain_sources} ${support_sources})
 if(missing)
   return()
+endif()
+if(NOT OpenMP_FOUND)
+  message(STATUS "posenc: skipping tests/openmp, for lack of the compiler's OpenMP")
+  set(test_sources ${plain_sources})
 endif()
 
 # The kernels are optimised once, in posenc::compiled. The tests themselves take longer to optimise than to run.

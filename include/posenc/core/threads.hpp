@@ -4,6 +4,7 @@
 //   attention(rope, q, k, v, out, {.threads = pool});
 //
 // A pool of n gives n threads in all: the caller's and n - 1 of the pool's. Results never depend on n.
+// For an OpenMP team, see <posenc/openmp.hpp>.
 #pragma once
 
 #include <concepts>
@@ -36,8 +37,12 @@ class Threads {
  private:
   friend class detail::Team;
 
+  /// Has a team of `count` threads call job(thread) once each, and waits for all. The team may turn out smaller.
+  using Fork = void (*)(Index count, detail::Callback<void(Index thread)> job);
+
   Index count_ = 1;
-  detail::Callback<void(std::function<void()>)> schedule_;
+  detail::Callback<void(std::function<void()>)> schedule_;  // of a pool
+  Fork fork_ = nullptr;                                     // of a fork-join team
 };
 
 }  // namespace posenc

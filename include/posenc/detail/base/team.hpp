@@ -17,11 +17,20 @@ class Team {
   /// No more threads than `most`, the number that the work is large enough to repay.
   Team(const Threads& threads, Index most) : threads_(threads), size_(std::clamp<Index>(most, 1, threads.count_)) {}
 
+  /// Threads that are forked and joined for each run, unlike a pool's.
+  static Threads forked(Index count, Threads::Fork fork) {
+    Threads threads;
+    threads.count_ = count;
+    threads.fork_ = fork;
+    return threads;
+  }
+
   Index size() const { return size_; }
 
   /// Calls work(task, worker) for every task, in rising order of start. No two running tasks share a worker.
   POSENC_NOINLINE void run(Index tasks, Work work) const {
     const Index workers = min_of(size_, tasks);
+    if (workers > 1 && threads_.fork_ != nullptr) return fork(tasks, workers, work);
     if (workers > 1 && share(tasks, workers, work)) return;
     for (Index task = 0; task < tasks; ++task) work(task, 0);
   }
@@ -30,6 +39,16 @@ class Team {
   Team at_most(Index most) const { return {threads_, min_of(size_, most)}; }
 
  private:
+  // All the threads are forked, even if few get work: libgomp would end the others, and start them again next time.
+  template <class = void>
+  void fork(Index tasks, Index workers, Work work) const {
+    std::atomic<Index> next = 0;
+    threads_.fork_(threads_.count_, [&](Index worker) noexcept {
+      if (worker >= workers) return;
+      for (Index task = next++; task < tasks; task = next++) work(task, worker);
+    });
+  }
+
   /// Whether the tasks have been done. Earlier tasks may have written, so a lack of memory only costs threads.
   template <class = void>  // so that only a file that runs tasks compiles it
   bool share(Index tasks, Index workers, Work work) const {
