@@ -13,19 +13,31 @@ make_unless_complete() {
   touch "$1/complete"
 }
 
-# pip_install FOLDER REQUIREMENTS_FILE
+# pip_install FOLDER REQUIREMENTS_FILE [PIP_ARG...]
 pip_install() {
   require python3:python3
   require python3-venv
   say "installing with pip into $1: $(grep -v '^#' "$2" | xargs)"
-  python3 -m venv "$1" && "$1/bin/python" -m pip install --quiet --requirement "$2"
+  python3 -m venv "$1" && "$1/bin/python" -m pip install --quiet --requirement "$2" "${@:3}"
+}
+
+# The CPU's model and features, as far as the system tells them.
+describe_cpu() {
+  uname -m
+  grep -sE '^(model name|flags|Features|CPU part|isa)\b' /proc/cpuinfo | sort -u | grep . ||
+    sysctl -n machdep.cpu.brand_string 2> /dev/null || uname -n
 }
 
 # use_python NAME REQUIREMENTS_FILE: puts an environment with those packages first on PATH, making it if need be.
 use_python() {
-  local environment
+  local environment options=()
   environment=$environments/$1-$(cksum < "$2" | cut -d' ' -f1)
-  make_once "$environment" bin/python pip_install "$environment" "$2"
+  # What is built from source may suit only this CPU. Another must not get it, from here or from pip's cache of wheels.
+  if grep -q '^--no-binary' "$2"; then
+    environment+=-$(describe_cpu | cksum | cut -d' ' -f1)
+    options=(--no-cache-dir)
+  fi
+  make_once "$environment" bin/python pip_install "$environment" "$2" ${options[@]+"${options[@]}"}
   PATH=$environment/bin:$PATH
 }
 
