@@ -30,7 +30,8 @@ if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   endif()
   check_cxx_compiler_flag(-march=native POSENC_HAS_MARCH_NATIVE)
   if(POSENC_ARCH AND (POSENC_HAS_MARCH_NATIVE OR NOT POSENC_ARCH STREQUAL "native"))
-    target_compile_options(posenc_program INTERFACE -march=${POSENC_ARCH})
+    target_compile_options(posenc_program INTERFACE
+      $<$<NOT:$<BOOL:$<TARGET_PROPERTY:POSENC_NO_ARCH>>>:-march=${POSENC_ARCH}>)
   endif()
 endif()
 

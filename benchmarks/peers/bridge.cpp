@@ -1,16 +1,16 @@
 // posenc behind a C interface, so that one Python process can time it in turn with its peers, on the same memory.
-#include <array>
+// It is built with no -march, as the encodings' own templates are compiled here.
+#include <algorithm>
 #include <cmath>
-#include <cstdint>
-#include <cstring>
+#include <cstdio>
 #include <map>
-#include <memory>
+#include <posenc/openmp.hpp>
 #include <posenc/posenc.hpp>
+#include <string>
 #include <string_view>
 #include <unsupported/Eigen/CXX11/ThreadPool>
 #include <variant>
 
-#include "examples/support/decoder/linear.hpp"
 #include "tensor.hpp"
 
 using posenc::Index;
@@ -52,25 +52,14 @@ void with_view(const Tensor& tensor, const Visit& visit) {
   }
 }
 
-Eigen::ThreadPool& pool_of(int count) {
+bool on_eigen_pool = false;
+
+posenc::Threads threads_of(int count) {
   static std::map<int, Eigen::ThreadPool> pools;
-  return pools.try_emplace(count, count).first->second;
+  if (count == 1) return {};
+  if (on_eigen_pool) return pools.try_emplace(count, count).first->second;
+  return posenc::openmp_threads(count);
 }
-
-posenc::Threads threads_of(int count) { return count == 1 ? posenc::Threads() : posenc::Threads(pool_of(count)); }
-
-/// One SIMD register, as wide as Eigen's and so as posenc's.
-using Floats [[gnu::vector_size(EIGEN_MAX_ALIGN_BYTES)]] = float;
-constexpr Index lanes = sizeof(Floats) / sizeof(float);
-
-Floats floats_at(const float* from) {
-  Floats floats;
-  std::memcpy(&floats, from, sizeof floats);
-  return floats;
-}
-
-/// So that the compiler must compute them.
-void keep(Floats floats) { [[maybe_unused]] const volatile Floats kept = floats; }
 
 }  // namespace
 
@@ -78,14 +67,27 @@ void keep(Floats floats) { [[maybe_unused]] const volatile Floats kept = floats;
 struct Setting {
   Encoding encoding;
   posenc::Positions positions;
+  bool causal = true;
 };
 
 extern "C" {
 
+/// Null, after a message, if POSENC_MAX_ISA is not valid.
+const char* instruction_set() try {
+  static const std::string name(posenc::instruction_set());
+  return name.c_str();
+} catch (const posenc::Error& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return nullptr;
+}
+
+/// In place of OpenMP's team.
+void use_eigen_pool() { on_eigen_pool = true; }
+
 /// With `erase`, it is held in an AnyEncoding. `positions` is null or has `tokens` entries.
-Setting* make_setting(const char* name, bool erase, Index heads, Index head_dim, const float* t5_weights,
+Setting* make_setting(const char* name, bool erase, bool causal, Index heads, Index head_dim, const float* t5_weights,
                       const double* positions, Index tokens) {
-  Setting setting{encoding_named(name, heads, head_dim, t5_weights), {}};
+  Setting setting{encoding_named(name, heads, head_dim, t5_weights), {}, causal};
   if (erase)
     setting.encoding = std::visit([](const auto& held) { return posenc::AnyEncoding<>(held); }, setting.encoding);
   if (positions != nullptr)
@@ -100,11 +102,11 @@ void encode_keys(const Setting* setting, const Tensor* k, int threads) {
   with_view(*k, [&](const auto& keys) { posenc::encode_keys(rope, keys, setting->positions, threads_of(threads)); });
 }
 
-/// Causal. q and out hold floats, or else bfloat16 like k and v.
+/// q and out hold floats, or else bfloat16 like k and v.
 void attention(const Setting* setting, const Tensor* q, const Tensor* k, const Tensor* v, const Tensor* out,
                int threads) {
   const posenc::AttentionOptions options{
-      .causal = true, .key_positions = setting->positions, .threads = threads_of(threads)};
+      .causal = setting->causal, .key_positions = setting->positions, .threads = threads_of(threads)};
   const auto run = [&]<class Query, class Key>(const auto& encoding, Query, const posenc::View<Key, 4>& keys) {
     posenc::attention(encoding, q->view<Query>(), keys, v->view<Key>(), out->view<Query>(), options);
   };
@@ -127,50 +129,5 @@ void attention_and_backward(const Setting* setting, const Tensor* q, const Tenso
   posenc::attention(encoding, view(q), view(k), view(v), view(out), options);
   posenc::attention_backward(encoding, view(q), view(k), view(v), view(out), view(d_out),
                              {.q = view(d_q), .k = view(d_k), .v = view(d_v)}, options);
-}
-
-// The machine's limits, with the registers and the threads that posenc has.
-
-/// Returns how many floating-point operations it did.
-double multiply_add_loop(int threads) {
-  constexpr Index steps = 1 << 20, chains = 12;
-  examples::split(pool_of(threads), threads, 1, [](Index /*task*/, Index /*count*/) {
-    volatile float opaque = 0.5F;
-    Floats sums[chains];
-    for (Floats& sum : sums) sum = Floats{} + opaque;
-    const Floats a = Floats{} + opaque, b = Floats{} + opaque;
-    for (Index step = 0; step < steps; ++step) {
-#pragma GCC unroll 12
-      for (Floats& sum : sums) sum = sum * a + b;
-    }
-#pragma GCC unroll 12
-    for (const Floats& sum : sums) keep(sum);
-  });
-  return 2.0 * steps * chains * lanes * threads;
-}
-
-/// Reads `count` floats, less a page for each stream, and, with `write`, stores each back times 1. One core needs
-/// several streams to fill its bus.
-void sweep(float* data, Index count, bool write, int threads) {
-  constexpr Index line = 16, streams = 8, page = 1024;
-  examples::split(pool_of(threads), threads, 1, [=](Index task, Index /*count*/) {
-    volatile float opaque = 1;
-    const Index length = (count / (threads * streams) - 2 * line) / page * page + 2 * line;  // off the same cache sets
-    const Floats one = Floats{} + opaque;
-    float* const first = data + task * streams * length;
-    const bool writes = write;  // both are copies, as a store could change what the lambda captured
-    Floats seen = one;
-    for (Index i = 0; i < length; i += line) {
-      for (Index stream = 0; stream < streams; ++stream) {
-        float* const at = first + stream * length + i;
-        if (!writes) seen = floats_at(at) > seen ? floats_at(at) : seen;
-        for (Index j = 0; writes && j < line; j += lanes) {
-          const Floats product = floats_at(at + j) * one;
-          std::memcpy(at + j, &product, sizeof product);
-        }
-      }
-    }
-    keep(seen);
-  });
 }
 }

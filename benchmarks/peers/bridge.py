@@ -1,4 +1,4 @@
-"""Calls bridge.cpp, which benchmarks/run has built and named in POSENC_PROGRAM."""
+"""Calls bridge.cpp and limits.cpp, which benchmarks/run has built and named in POSENC_PROGRAM."""
 
 import ctypes
 import functools
@@ -19,11 +19,20 @@ class CTensor(ctypes.Structure):
 @functools.cache
 def module() -> ctypes.CDLL:
     loaded = ctypes.CDLL(os.environ["POSENC_PROGRAM"])
-    loaded.make_setting.argtypes = (c_char_p, c_bool, c_ssize_t, c_ssize_t, c_void_p, c_void_p, c_ssize_t)
+    loaded.make_setting.argtypes = (c_char_p, c_bool, c_bool, c_ssize_t, c_ssize_t, c_void_p, c_void_p, c_ssize_t)
     loaded.make_setting.restype = c_void_p
+    loaded.instruction_set.restype = c_char_p
     loaded.multiply_add_loop.restype = c_double
-    loaded.sweep.argtypes = (c_void_p, c_ssize_t, c_bool, c_int)
+    loaded.sweep.argtypes = (c_void_p, c_ssize_t, c_bool, c_int, c_int)
+    loaded.sweep.restype = c_double
     return loaded
+
+
+def instruction_set() -> str:
+    name = module().instruction_set()
+    if name is None:
+        raise SystemExit(1)
+    return name.decode()
 
 
 def describe(tensor: Tensor) -> object:
@@ -42,12 +51,13 @@ class Setting:
         head_dim: int,
         *,
         erase: bool = False,
+        causal: bool = True,
         t5_weights: Tensor | None = None,
         positions: Tensor | None = None,
     ) -> None:
         weights = None if t5_weights is None else t5_weights.data_ptr()
         ids = (None, 0) if positions is None else (positions.data_ptr(), len(positions))
-        self.handle = c_void_p(module().make_setting(name.encode(), erase, heads, head_dim, weights, *ids))
+        self.handle = c_void_p(module().make_setting(name.encode(), erase, causal, heads, head_dim, weights, *ids))
 
     def __del__(self) -> None:
         module().free_setting(self.handle)
@@ -62,8 +72,3 @@ class Setting:
             return tensors[-1]
 
         return run
-
-
-def sweep(tensor: Tensor, write: bool, threads: int) -> None:
-    """Passes once over a tensor's memory, as fast as the machine can."""
-    module().sweep(tensor.data_ptr(), tensor.nbytes // 4, write, threads)

@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
-import onnxruntime
 import torch
 from onnx import TensorProto, helper
 from torch import Tensor
+from without_telemetry import onnxruntime
 
 ELEMENTS = {
     torch.float32: TensorProto.FLOAT,
@@ -17,7 +18,7 @@ ELEMENTS = {
 
 
 @functools.lru_cache(maxsize=4)
-def session_of(model: bytes, threads: int) -> onnxruntime.InferenceSession:
+def session_of(model: bytes, threads: int) -> Any:
     """Equal operators share a session, or the idle threads of each would spin against the others."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
@@ -25,32 +26,39 @@ def session_of(model: bytes, threads: int) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def operator(
-    name: str, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor], threads: int, **attributes: int
-) -> Callable[[], Tensor]:
-    """`name` may start with a domain. None leaves an optional input out. The call returns the first output."""
-    domain, _, kind = name.rpartition(".")
-    input_names = ["" if tensor is None else f"in{i}" for i, tensor in enumerate(inputs)]
-    given = {key: tensor for key, tensor in zip(input_names, inputs, strict=True) if tensor is not None}
-    wanted = {f"out{i}": tensor for i, tensor in enumerate(outputs)}
-    declared = [
-        [helper.make_tensor_value_info(key, ELEMENTS[tensor.dtype], tensor.shape) for key, tensor in side.items()]
-        for side in (given, wanted)
-    ]
-    node = helper.make_node(kind, input_names, list(wanted), domain=domain, **attributes)
-    versions = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
-    model = helper.make_model(helper.make_graph([node], kind, *declared), opset_imports=versions, ir_version=11)
+class Operator:
+    def __init__(self, name: str, **attributes: int) -> None:
+        """`name` may start with a domain."""
+        self.domain, _, self.kind = name.rpartition(".")
+        self.attributes = attributes
 
-    session = session_of(model.SerializeToString(), threads)
-    binding = session.io_binding()
-    for bind, side in ((binding.bind_input, given), (binding.bind_output, wanted)):
-        for key, tensor in side.items():
-            if not tensor.is_contiguous():
-                raise ValueError(f"{name} needs dense memory for {key}")
-            bind(key, "cpu", 0, ELEMENTS[tensor.dtype], tensor.shape, tensor.data_ptr())
+    def bind(
+        self, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor], answer: Tensor, threads: int
+    ) -> Callable[[], Tensor]:
+        """None leaves an optional input out. The call returns `answer`, which is a view of an output."""
+        input_names = ["" if tensor is None else f"in{i}" for i, tensor in enumerate(inputs)]
+        given = {key: tensor for key, tensor in zip(input_names, inputs, strict=True) if tensor is not None}
+        wanted = {f"out{i}": tensor for i, tensor in enumerate(outputs)}
+        declared = [
+            [helper.make_tensor_value_info(key, ELEMENTS[tensor.dtype], tensor.shape) for key, tensor in side.items()]
+            for side in (given, wanted)
+        ]
+        node = helper.make_node(self.kind, input_names, list(wanted), domain=self.domain, **self.attributes)
+        versions = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
+        model = helper.make_model(
+            helper.make_graph([node], self.kind, *declared), opset_imports=versions, ir_version=11
+        )
 
-    def run(_held: object = given) -> Tensor:  # the binding holds addresses, not tensors
-        session.run_with_iobinding(binding)
-        return outputs[0]
+        session = session_of(model.SerializeToString(), threads)
+        binding = session.io_binding()
+        for bind, side in ((binding.bind_input, given), (binding.bind_output, wanted)):
+            for key, tensor in side.items():
+                if not tensor.is_contiguous():
+                    raise ValueError(f"{self.kind} needs dense memory for {key}")
+                bind(key, "cpu", 0, ELEMENTS[tensor.dtype], tensor.shape, tensor.data_ptr())
 
-    return run
+        def run(_held: object = (given, wanted)) -> Tensor:  # the binding holds addresses, not tensors
+            session.run_with_iobinding(binding)
+            return answer
+
+        return run

@@ -2,25 +2,14 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-
-from torch import Tensor
 
 Call = Callable[[], object]
 
-SAMPLE_SECONDS = 0.03
-HOPELESS = 3  # a form that takes this many times the fastest peer's first samples is not timed further
-
-
-@dataclass
-class Race:
-    """Contenders that have been shown to agree. A peer's name is its library, then maybe a colon and its form."""
-
-    ours: Call
-    peers: dict[str, Call]
-    limit: Call  # the least that the machine must do, or a sample of it
-    limit_scale: float = 1  # how many such samples
+SAMPLE_SECONDS = 0.02
+# After this many rounds, a contender whose best time is this many times that of its best rival is not timed further.
+HOPELESS = {1: 3.0, 3: 1.4}
 
 
 @dataclass(frozen=True)
@@ -32,23 +21,27 @@ class Timing:
         return statistics.median(self.samples)
 
     def __str__(self) -> str:
-        """In milliseconds, with half the distance between the quartiles."""
-        low, _, high = statistics.quantiles(self.samples, n=4, method="inclusive")
+        """In milliseconds, with half the distance between the quartiles if there are several samples."""
         digits = 3 if self.median < 1e-3 else 2 if self.median < 0.1 else 0
-        return f"{self.median * 1e3:.{digits}f} ±{(high - low) / 2 / self.median:.0%}"
+        text = f"{self.median * 1e3:.{digits}f}"
+        if len(self.samples) == 1:
+            return text
+        low, _, high = statistics.quantiles(self.samples, n=4, method="inclusive")
+        return f"{text} ±{(high - low) / 2 / self.median:.0%}"
 
 
-def require_agreement(name: str, answer: Tensor, expected: Tensor, tolerance: float) -> None:
-    difference = (answer.double() - expected.double()).abs().max().item()
-    if not difference <= tolerance:
-        raise SystemExit(f"{name} is off by {difference:.2g}, more than {tolerance:.2g}")
-
-
-def seconds_per_call(call: Call, calls: int) -> float:
-    start = time.perf_counter()
-    for _ in range(calls):
+def seconds_per_call(call: Call) -> float:
+    calls, elapsed, start = 0, 0.0, time.perf_counter()
+    while elapsed < SAMPLE_SECONDS:
         call()
-    return (time.perf_counter() - start) / calls
+        calls, elapsed = calls + 1, time.perf_counter() - start
+    return elapsed / calls
+
+
+def sample(call: Call) -> float:
+    """A short call is first repeated until the cache is steady, and the scheduler has spread the woken threads."""
+    first = seconds_per_call(call)
+    return first if first >= SAMPLE_SECONDS else seconds_per_call(call)
 
 
 def wait_until_idle() -> None:
@@ -62,20 +55,18 @@ def wait_until_idle() -> None:
 
 
 def interleave(
-    contenders: Mapping[str, Call], rounds: int, threads: int, droppable: frozenset[str] = frozenset()
+    contenders: Mapping[str, Call], rounds: int, threads: int, rivals: Collection[Collection[str]] = ()
 ) -> dict[str, Timing]:
-    calls = {name: max(1, int(SAMPLE_SECONDS / seconds_per_call(call, 1))) for name, call in contenders.items()}
+    """Of each group of `rivals` only the fastest matters. Every contender must have been called before."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     running = list(contenders)
     for finished in range(1, rounds + 1):
         for name in running:
             if threads > 1:
                 wait_until_idle()
-            if calls[name] > 1:  # until the cache is steady, and the scheduler has spread the woken threads
-                seconds_per_call(contenders[name], calls[name])
-            samples[name].append(seconds_per_call(contenders[name], calls[name]))
-        if finished == 3 and droppable:
-            best = min(min(samples[name]) for name in droppable)
-            running = [name for name in running if name not in droppable or min(samples[name]) < HOPELESS * best]
+            samples[name].append(sample(contenders[name]))
+        for group in rivals if finished in HOPELESS else ():
+            bar = HOPELESS[finished] * min(min(samples[name]) for name in group)
+            running = [name for name in running if name not in group or min(samples[name]) < bar]
         running.append(running.pop(0))
     return {name: Timing(values) for name, values in samples.items()}

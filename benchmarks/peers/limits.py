@@ -1,0 +1,36 @@
+"""The least time that this machine needs for some arithmetic, or for a pass over some memory."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import bridge
+from timing import Call
+from torch import Tensor
+
+STREAMS = (1, 4, 8)  # how many it takes to fill the bus depends on the CPU
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The work takes at least `scale` times as long as the fastest of `loops`."""
+
+    name: str
+    loops: list[Call]
+    scale: float
+
+
+def arithmetic(operations: float, threads: int) -> Limit:
+    loop = functools.partial(bridge.module().multiply_add_loop, threads)
+    return Limit("FMA", [loop], operations / loop())
+
+
+def memory(next_tensor: Callable[[], Tensor], threads: int, *, write: bool) -> Limit:
+    """Each loop passes over the next tensor. They are all of one size."""
+
+    def sweep(streams: int) -> float:
+        tensor = next_tensor()
+        return bridge.module().sweep(tensor.data_ptr(), tensor.nbytes // 4, write, streams, threads)
+
+    loops = [functools.partial(sweep, streams) for streams in STREAMS]
+    return Limit("memory", list(loops), next_tensor().nbytes / min(loop() for loop in loops))
