@@ -54,10 +54,10 @@ class Compiled:
         for index, tensor in enumerate(inputs):
             request.set_input_tensor(index, shared(tensor))
         request.set_output_tensor(shared(output))
-        infer = super(openvino.InferRequest, request).infer  # spares it the Python that sorts out new inputs
+        infer = openvino.InferRequest.__base__.infer  # spares it the Python that sorts out new inputs
 
         def run(_held: object = (inputs, output)) -> Tensor:
-            infer({}, share_outputs=True, decode_strings=False)
+            infer(request, {}, share_outputs=True, decode_strings=False)
             return answer
 
         return request, run
