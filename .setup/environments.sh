@@ -18,7 +18,10 @@ pip_install() {
   require python3:python3
   require python3-venv
   say "installing with pip into $1: $(grep -v '^#' "$2" | xargs)"
-  python3 -m venv "$1" && "$1/bin/python" -m pip install --quiet --requirement "$2" "${@:3}"
+  local install=("$1/bin/python" -m pip install --quiet)
+  python3 -m venv "$1" || return
+  ! grep -q -- --config-settings "$2" || "${install[@]}" 'pip>=23.1' || return # Debian 12's is too old for that
+  "${install[@]}" --requirement "$2" "${@:3}"
 }
 
 # The CPU's model and features, as far as the system tells them.

@@ -64,7 +64,7 @@ struct Sweep {
         float* const at = first + stream * length + i;
 #pragma GCC unroll 16
         for (Index j = 0; j < run; j += writes ? R::lanes : line) {
-          if (j % line == 0) __builtin_prefetch(at + j + lead, 0, 2);
+          if (j % line == 0) __builtin_prefetch(at + j + lead);
           if constexpr (writes) {
             Floats floats;
             std::memcpy(&floats, at + j, sizeof floats);

@@ -8,7 +8,7 @@ import bridge
 from timing import Call
 from torch import Tensor
 
-STREAMS = (1, 4, 8)  # how many it takes to fill the bus depends on the CPU
+STREAMS = (2, 8, 16)  # how many it takes to fill the bus depends on the CPU
 
 
 @dataclass(frozen=True)

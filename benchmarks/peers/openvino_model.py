@@ -16,6 +16,10 @@ def core() -> Any:
     return openvino.Core()
 
 
+def has_bfloat16() -> bool:
+    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
 def element_of(element: torch.dtype) -> Any:
     names = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16", torch.int32: "i32"}
     return getattr(openvino.Type, names[element])

@@ -10,7 +10,7 @@ from layer import AttentionWork, Layer
 from peers import PEERS
 from race import Race
 from rotation import RopeWork
-from timing import Call, Timing, interleave
+from timing import Call, Rounds, Timing, interleave
 from works import SMALL, Row, Work
 
 ENCODINGS = {"RoPE": "rope", "ALiBi": "alibi", "T5": "t5", "a user's bias": "user"}
@@ -44,7 +44,7 @@ def verdict(target: str, met: bool) -> str:
     return f"{target} {'met' if met else 'missed'}"
 
 
-def time_race(race: Race, threads: int, rounds: int) -> dict[str, Timing]:
+def time_race(race: Race, threads: int, rounds: Rounds) -> dict[str, Timing]:
     contenders = {"posenc": race.ours, **race.peers}
     if race.in_float:
         contenders["posenc in float"] = race.in_float
@@ -75,7 +75,7 @@ def print_race(row: Row, race: Race, times: Mapping[str, Timing]) -> None:
     )
 
 
-def compare_with_peers(title: str, rows: Sequence[Row], threads: int, rounds: int, *, forms: bool) -> None:
+def compare_with_peers(title: str, rows: Sequence[Row], threads: int, rounds: Rounds, *, forms: bool) -> None:
     print_head(title, threads, "work", "posenc, ms", *PEERS, "ratio", "target", "of the limit", "target")
     for row in rows:
         race = race_of(row.work, threads)
@@ -86,7 +86,7 @@ def compare_with_peers(title: str, rows: Sequence[Row], threads: int, rounds: in
         del race  # or its tensors would stay while the next row's are made
 
 
-def compare_with_nope(threads: int, rounds: int) -> None:
+def compare_with_nope(threads: int, rounds: Rounds) -> None:
     """These differences are small, so each is the median of its ratios within a round, over more rounds."""
     layer = Layer(SMALL)
     contenders: dict[str, Call] = {}
@@ -96,7 +96,7 @@ def compare_with_nope(threads: int, rounds: int) -> None:
             f"any {encoding}": attention_race.posenc(layer, encoding, threads, erase=True),
         }
         contenders |= attention_race.checked(layer, encoding, forms)
-    times = interleave(contenders, 3 * rounds, threads)
+    times = interleave(contenders, Rounds(3 * rounds.most), threads)
 
     def cost(name: str) -> str:
         pairs = zip(times[name].samples, times["none"].samples, strict=True)

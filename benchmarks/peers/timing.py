@@ -1,5 +1,6 @@
 """Times contenders in turn, round after round. The machine's speed drifts, and this way it drifts for all alike."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -9,7 +10,16 @@ Call = Callable[[], object]
 
 SAMPLE_SECONDS = 0.02
 # After this many rounds, a contender whose best time is this many times that of its best rival is not timed further.
-HOPELESS = {1: 3.0, 3: 1.4}
+HOPELESS = {1: 2.0, 3: 1.4}
+
+
+@dataclass(frozen=True)
+class Rounds:
+    most: int
+    seconds: float = math.inf  # once they have taken this long, an odd number from 3 on is enough
+
+    def __str__(self) -> str:
+        return f"{self.most} rounds" if math.isinf(self.seconds) else f"3 to {self.most} rounds"
 
 
 @dataclass(frozen=True)
@@ -55,16 +65,18 @@ def wait_until_idle() -> None:
 
 
 def interleave(
-    contenders: Mapping[str, Call], rounds: int, threads: int, rivals: Collection[Collection[str]] = ()
+    contenders: Mapping[str, Call], rounds: Rounds, threads: int, rivals: Collection[Collection[str]] = ()
 ) -> dict[str, Timing]:
     """Of each group of `rivals` only the fastest matters. Every contender must have been called before."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
-    running = list(contenders)
-    for finished in range(1, rounds + 1):
+    running, start = list(contenders), time.perf_counter()
+    for finished in range(1, rounds.most + 1):
         for name in running:
             if threads > 1:
                 wait_until_idle()
             samples[name].append(sample(contenders[name]))
+        if finished >= 3 and finished % 2 and time.perf_counter() - start > rounds.seconds:
+            break
         for group in rivals if finished in HOPELESS else ():
             bar = HOPELESS[finished] * min(min(samples[name]) for name in group)
             running = [name for name in running if name not in group or min(samples[name]) < bar]
