@@ -13,16 +13,17 @@ STREAMS = (2, 8, 16)  # how many it takes to fill the bus depends on the CPU
 
 @dataclass(frozen=True)
 class Limit:
-    """The work takes at least `scale` times as long as the fastest of `loops`."""
+    """The machine's rate is that of the fastest of `loops`."""
 
-    name: str
+    unit: str  # of a rate, in billions a second
     loops: list[Call]
-    scale: float
+    per_loop: float  # operations or bytes
+    needed: float  # by the work
 
 
 def arithmetic(operations: float, threads: int) -> Limit:
     loop = functools.partial(bridge.module().multiply_add_loop, threads)
-    return Limit("FMA", [loop], operations / loop())
+    return Limit("GFLOP/s", [loop], loop(), operations)
 
 
 def memory(next_tensor: Callable[[], Tensor], threads: int, *, write: bool) -> Limit:
@@ -33,4 +34,4 @@ def memory(next_tensor: Callable[[], Tensor], threads: int, *, write: bool) -> L
         return bridge.module().sweep(tensor.data_ptr(), tensor.nbytes // 4, write, streams, threads)
 
     loops = [functools.partial(sweep, streams) for streams in STREAMS]
-    return Limit("memory", list(loops), next_tensor().nbytes / min(loop() for loop in loops))
+    return Limit("GB/s", list(loops), min(loop() for loop in loops), next_tensor().nbytes)

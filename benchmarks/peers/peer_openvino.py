@@ -120,7 +120,7 @@ def quarter_turn(x: Node, work: RopeWork) -> Node:
 
 
 def fused_rope(rotation: Rotation, threads: int, arithmetic: torch.dtype) -> Form:
-    """Half-split in place, it copies its input and its output. As in a model, after a transposition, it does neither."""
+    """In place, its half-split kernel has input and output copied. After a transposition, as in a model, it has not."""
     work, x, tables = rotation.work, rotation.memory, rotation.tables(torch.float32)
     cos, sin = ((t.repeat_interleave(2, -1) if work.interleaved else t.repeat(1, 2))[None, None] for t in tables)
     answer, transposes = rotation.x, False

@@ -17,7 +17,7 @@ ENCODINGS = {"RoPE": "rope", "ALiBi": "alibi", "T5": "t5", "a user's bias": "use
 
 
 def print_row(*cells: str) -> None:
-    widths = (40, *[13] * (len(cells) - 1))
+    widths = (40, *[12] * 5, 6, 12, 19, 10)[: len(cells)]
     print("| " + " | ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)) + " |", flush=True)
 
 
@@ -48,7 +48,7 @@ def time_race(race: Race, threads: int, rounds: Rounds) -> dict[str, Timing]:
     contenders = {"posenc": race.ours, **race.peers}
     if race.in_float:
         contenders["posenc in float"] = race.in_float
-    loops = [{f"{limit.name}: {i}": loop for i, loop in enumerate(limit.loops)} for limit in race.limits]
+    loops = [{f"{limit.unit}: {i}": loop for i, loop in enumerate(limit.loops)} for limit in race.limits]
     for group in loops:
         contenders |= group
     return interleave(contenders, rounds, threads, rivals=[race.peers, *loops])
@@ -57,10 +57,8 @@ def time_race(race: Race, threads: int, rounds: Rounds) -> dict[str, Timing]:
 def print_race(row: Row, race: Race, times: Mapping[str, Timing]) -> None:
     ours, peers = times["posenc"].median, [fastest(times, library) for library in PEERS]
     ratio = min(timing.median for timing in peers if timing) / ours
-    least, binding = max(
-        (timing.median * limit.scale, limit.name) for limit in race.limits if (timing := fastest(times, limit.name))
-    )
-    share = least / ours
+    rates = [(limit, limit.per_loop / loop.median) for limit in race.limits if (loop := fastest(times, limit.unit))]
+    share, rate, unit = max((limit.needed / rate / ours, rate, limit.unit) for limit, rate in rates)
     share_verdict = verdict(f"{row.share:.0%}", share >= row.share) if row.share else ""
     if race.in_float:
         relative = ours / times["posenc in float"].median
@@ -70,7 +68,7 @@ def print_race(row: Row, race: Race, times: Mapping[str, Timing]) -> None:
         *(str(timing or "") for timing in (times["posenc"], *peers)),
         f"{ratio:.2f}x",
         verdict(f"{row.ratio}x", ratio >= row.ratio) if row.ratio else "",
-        f"{share:.0%} {binding}",
+        f"{share:.0%} of {rate / 1e9:.{0 if rate > 1e11 else 1}f} {unit}",
         share_verdict,
     )
 
