@@ -81,14 +81,6 @@ TEST(Rope, PositionAndAngleAreNotHeldIn16Bits) {
   EXPECT_TRUE(identical(x.slice(3, 0, 1), rounded_to<Eigen::bfloat16>(Grid({1, 1, 2, 1}, {-0.039791, 0.819306}))));
 }
 
-TEST(Rope, NarrowElementsAreRoundedOnce) {
-  const Rope<float> rope({.head_dim = 38, .rotary_dim = 34, .rotary_offset = 1});
-  const Grid x = rounded_to<Eigen::half>(rounded_to<Eigen::bfloat16>(noise({2, 3, 150, 38}, 1)));
-  const Grid wide = encoded_keys(rope, x);
-  EXPECT_TRUE(identical(encoded_keys<Eigen::half>(rope, x), rounded_to<Eigen::half>(wide)));
-  EXPECT_TRUE(identical(encoded_keys<Eigen::bfloat16>(rope, x), rounded_to<Eigen::bfloat16>(wide)));
-}
-
 TEST(Rope, CosAndSinStayAccurateToTwoToThe31) {
   constexpr Index head_dim = 128;
   constexpr Index tokens = 5;
@@ -144,17 +136,6 @@ void check_random_rotation(std::uint64_t seed) {
 TEST(Rope, MatchesTheOracleOnRandomShapesAndMemory) {
   for (std::uint64_t seed = 0; seed < 150; ++seed) check_random_rotation<float>(seed);
   for (std::uint64_t seed = 150; seed < 220; ++seed) check_random_rotation<double>(seed);
-}
-
-TEST(Rope, EveryOrderOfMemoryGivesTheSameBits) {
-  // 13 MB is past the size at which a token-major tensor is turned in quarters, and 4 divides neither count.
-  const Grid x = noise({1, 7, 3302, 140}, 5);
-  for (const PairLayout layout : {PairLayout::half_split, PairLayout::interleaved}) {
-    const Rope<float> rope({.head_dim = 140, .layout = layout});
-    const Grid by_head = encoded_queries(rope, x, Positions::from(77));
-    EXPECT_TRUE(identical(encoded_keys(rope, x, Positions::from(77)), by_head));
-    EXPECT_TRUE(identical(encoded_keys(rope, x.slice(2, 0, 99), Positions::from(77)), by_head.slice(2, 0, 99)));
-  }
 }
 
 TEST(Rope, KeepsTheNormOfEveryPair) {

@@ -29,7 +29,7 @@ msvc=(_MSC_VER=1940 _WIN32 _M_X64) mingw=(__GNUC__=12 _WIN32 __x86_64__)
 expect sse2 "${msvc[@]}"
 expect sse2 "${msvc[@]}" __AVX__
 expect avx2 "${msvc[@]}" __AVX__ __AVX2__
-expect avx512 "${msvc[@]}" __AVX__ __AVX2__ __AVX512F__ __AVX512DQ__
+expect avx512 "${msvc[@]}" __AVX__ __AVX2__ __AVX512F__ __AVX512DQ__ __AVX512BW__
 expect sse2 "${msvc[@]}" __clang__ __AVX__ __AVX2__
 expect neon "${msvc[@]}" _M_ARM64EC EIGEN_VECTORIZE_NEON
 expect sse2 "${mingw[@]}" __AVX__ __AVX2__ __FMA__

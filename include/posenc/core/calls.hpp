@@ -18,17 +18,19 @@ void encode_embeddings(const E& encoding, X&& x, const Positions& positions = {}
 /// Encodes q, [batch, heads, tokens, head_dim], for an engine with its own attention. posenc's takes raw queries.
 template <PositionalEncoding E, detail::TensorLike Q>
 void encode_queries(const E& encoding, Q&& q, const Positions& positions = {}, Threads threads = {}) {
-  const detail::Operand<typename E::Scalar> operand(detail::output_view<4>(q));
-  detail::run_heads(detail::Check("encode_queries"), "q", detail::hooks_of(encoding), Stages::query, operand, positions,
-                    threads);
+  using Scalar = typename E::Scalar;
+  const auto view = detail::output_view<4>(q);
+  detail::run_heads(detail::Check("encode_queries"), "q", detail::hooks_of(encoding), Stages::query,
+                    detail::Operand<Scalar>(view), positions, threads, detail::narrow_rotation<Scalar>(view));
 }
 
 /// Encodes k, [batch, kv_heads, tokens, head_dim], as on its way into a cache.
 template <PositionalEncoding E, detail::TensorLike K>
 void encode_keys(const E& encoding, K&& k, const Positions& positions = {}, Threads threads = {}) {
-  const detail::Operand<typename E::Scalar> operand(detail::output_view<4>(k));
-  detail::run_heads(detail::Check("encode_keys"), "k", detail::hooks_of(encoding), Stages::key, operand, positions,
-                    threads);
+  using Scalar = typename E::Scalar;
+  const auto view = detail::output_view<4>(k);
+  detail::run_heads(detail::Check("encode_keys"), "k", detail::hooks_of(encoding), Stages::key,
+                    detail::Operand<Scalar>(view), positions, threads, detail::narrow_rotation<Scalar>(view));
 }
 
 /// Makes keys that were encoded at `from` those encoded at `to`, as when a cached prefix is used elsewhere. Each call

@@ -13,6 +13,7 @@
 
 #include "../core/encoding.hpp"
 #include "../detail/base/ownership.hpp"
+#include "../detail/call/hooks.hpp"
 #include "../detail/kernels/tables.hpp"
 #include "pair_layout.hpp"
 #include "rope_scaling.hpp"
@@ -86,7 +87,14 @@ class Rope {
   void encode_keys_backward(View<Scalar, 3> d_k, const Tokens& tokens) const { turn(reversed_, d_k, tokens); }
 
  private:
+  friend struct detail::PlainRotation<Rope>;
+
   Rope(RopeOptions options, Index length);
+
+  detail::Rotation<Scalar> rotation(const detail::AngleTable<Scalar>& angles) const {
+    return {&angles, options().layout == PairLayout::interleaved, options_.rotary_offset,
+            std::ssize(scaled_.frequencies)};
+  }
 
   void turn(const detail::AngleTable<Scalar>& angles, const View<Scalar, 3>& x, const Tokens& tokens) const;
 
@@ -95,6 +103,11 @@ class Rope {
   detail::AngleTable<Scalar> angles_, reversed_;
   std::uint64_t fingerprint_ = 0;
   detail::Intact intact_;
+};
+
+template <detail::Arithmetic Scalar>
+struct detail::PlainRotation<Rope<Scalar>> {
+  static Rotation<Scalar> of(const Rope<Scalar>& rope) { return rope.rotation(rope.angles_); }
 };
 
 }  // namespace posenc

@@ -6,6 +6,7 @@
 
 #include "../../core/encoding.hpp"
 #include "../base/callback.hpp"
+#include "../kernels/tables.hpp"
 
 namespace posenc::detail {
 
@@ -27,6 +28,7 @@ struct Hooks {
   AddBias<Scalar> add_bias = {};
   AddBias<double> add_unrounded_bias = {};
   Encode<Scalar> decode_keys = {};  // null also where the encoding has not opted in
+  Rotation<Scalar> rotation = {};   // given where the query and key stages are just that
 
   /// What shift_keys needs of a key stage.
   void check_decodes(const Check& check) const {
@@ -39,6 +41,13 @@ struct Hooks {
     return stage(embeddings, Stages::embedding) | stage(queries, Stages::query) | stage(keys, Stages::key) |
            stage(add_bias, Stages::score);
   }
+};
+
+/// An encoding that only rotates may specialise this, and then its 16-bit tensors need no buffer. A member would not
+/// do: a derived type would inherit it, whatever its own stages do.
+template <class E>
+struct PlainRotation {
+  static Rotation<typename E::Scalar> of(const E& /*encoding*/) { return {}; }
 };
 
 /// The base of encodings whose stages are known only at run time. They make their own hooks.
@@ -77,7 +86,7 @@ AddBias<Real> bias_hook_of(const E& encoding) {
 /// For those of E's members that are `wanted`.
 template <class E, class Scalar = typename E::Scalar>
 Hooks<Scalar> hooks_of_members(const E& encoding, [[maybe_unused]] Stages wanted) {
-  Hooks<Scalar> hooks{.limits = encoding.limits()};
+  Hooks<Scalar> hooks{.limits = encoding.limits(), .rotation = PlainRotation<E>::of(encoding)};
   if constexpr (has(E::stages, Stages::embedding)) {
     const auto member = [](const E& e, Rows<E> x, const Tokens& t) { e.encode_embeddings(x, t); };
     if (has(wanted, Stages::embedding)) hooks.embeddings = {encoding, member};

@@ -30,12 +30,9 @@ POSENC_COLD Rope<ScalarType>::Rope(RopeOptions options, Index length) : options_
   mix(static_cast<std::int64_t>(options_.layout));
   mix(std::int64_t{options_.rotary_offset});
   mix(scaled_.attention_factor);
-  const std::size_t sides = options_.layout == PairLayout::interleaved ? 2 : 1;
-  std::vector<detail::AngleColumn> columns(sides * scaled_.frequencies.size());
+  std::vector<detail::AngleColumn> columns(scaled_.frequencies.size());
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    const double frequency = scaled_.frequencies[i / sides];
-    columns[i] = {i % sides == sides - 1 ? frequency : -frequency,
-                  options_.pair_axes.empty() ? 0 : options_.pair_axes[i / sides]};
+    columns[i] = {scaled_.frequencies[i], options_.pair_axes.empty() ? 0 : options_.pair_axes[i]};
     mix(columns[i].frequency);
     mix(std::int64_t{columns[i].axis});
   }
@@ -57,9 +54,7 @@ void Rope<ScalarType>::decode_keys(View<Scalar, 3> k, const Tokens& tokens) cons
 template <detail::Arithmetic ScalarType>
 void Rope<ScalarType>::turn(const detail::AngleTable<Scalar>& angles, const View<Scalar, 3>& x,
                             const Tokens& tokens) const {
-  const View<Scalar, 3> turned = x.slice(2, options().rotary_offset, 2 * std::ssize(scaled_.frequencies));
-  detail::kernels<detail::RotationKernel<Scalar>>().rotate(angles, options_.layout == PairLayout::interleaved, turned,
-                                                           tokens);
+  detail::kernels<detail::RotationKernel<Scalar>>().rotate(rotation(angles), detail::Region(x), tokens);
 }
 
 }  // namespace posenc

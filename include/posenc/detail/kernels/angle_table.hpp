@@ -86,4 +86,12 @@ struct AngleTable {
   }
 };
 
+/// Which channels of a head turn, with a column of angles for each pair.
+template <class Scalar>
+struct Rotation {
+  const AngleTable<Scalar>* angles = nullptr;  // null for no rotation
+  bool interleaved = false;
+  Index offset = 0, pairs = 0;
+};
+
 }  // namespace posenc::detail

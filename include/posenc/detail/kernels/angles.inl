@@ -1,11 +1,16 @@
 // cos and sin for one token after another, by the split that angle_table.hpp describes.
 //
-//   for each token    if it has left the last one's 32 positions:  base = cos, sin of its base position, by series
-//                     angles = base x the table's row for its offset, one complex product for each pack of columns
+//   for each run of tokens    if it has left the last one's 32 positions:  base = cos, sin of its base, by series
+//     for each token          angles = base x the table's row for its offset, a complex product for each pack
 
 template <class Scalar>
 struct Phasor {
   Pack<Scalar> cos, sin;
+
+  /// Opaque, or g++ would load each again for its second use.
+  POSENC_INLINE static Phasor load(const Scalar* from_cos, const Scalar* from_sin) {
+    return {Pack<Scalar>::load(from_cos).opaque(), Pack<Scalar>::load(from_sin).opaque()};
+  }
 };
 
 /// Of an angle in turns, within [-1/2, 1/2]. Taylor's series, after a half turn brings it within a quarter.
@@ -26,6 +31,22 @@ POSENC_INLINE Phasor<Scalar> phasor_of(Pack<Scalar> turns) {
   return {cos * sign, sin * x * sign};
 }
 
+/// Tokens that share their base, and whose offsets rise by one. It gives the angles of one after another.
+template <class Scalar>
+struct AngleRun {
+  const Scalar *base_cos, *base_sin, *offset_cos, *offset_sin;
+  Index stride;  // of the offsets' rows
+  Index end;     // the first token after the run
+
+  POSENC_INLINE Phasor<Scalar> operator()(Index column) const {
+    const auto a = Phasor<Scalar>::load(base_cos + column, base_sin + column);
+    const auto b = Phasor<Scalar>::load(offset_cos + column, offset_sin + column);
+    return {multiply_subtract(a.cos, b.cos, a.sin * b.sin), multiply_add(a.sin, b.cos, a.cos * b.sin)};
+  }
+
+  POSENC_INLINE void advance() { offset_cos += stride, offset_sin += stride; }
+};
+
 /// Walks over tokens, and gives gain x (cos, sin) for up to `most_columns` columns of a table. It lives on the stack.
 template <class Scalar>
 class Angles {
@@ -39,48 +60,45 @@ class Angles {
   Angles(const Table& table, Span columns, Index shift = 0)
       : table_(table), first_(columns.first), count_(align_up(columns.size(), P::size)), shift_(shift) {}
 
-  POSENC_INLINE void seek(const Tokens& tokens, Index token) {
-    for (Index axis = 0; axis < table_.axes; ++axis) {
-      const double position = tokens.position(token, axis);
-      const auto whole = static_cast<Index>(position);
-      const double fraction = position - static_cast<double>(whole);
-      const Index offset = (whole + shift_) & (Table::offsets - 1), base = whole + shift_ - offset;
-      Place& place = places_[to_size(axis)];
-      if (base != place.base || fraction != place.fraction) move_base(axis, base, fraction);
-      place = {base, fraction, offset * table_.columns + first_};
-    }
+  /// The run with which some tokens begin, for the columns of one axis. It is good until the next is asked for.
+  POSENC_INLINE AngleRun<Scalar> run_from(const Tokens& tokens, Span some, Index axis = 0) {
+    const double position = tokens.position(some.first, axis);
+    const auto whole = static_cast<Index>(position);
+    const double fraction = position - static_cast<double>(whole);
+    const Index offset = (whole + shift_) & (Table::offsets - 1), base = whole + shift_ - offset;
+    Base& held = bases_[to_size(axis)];
+    if (base != held.whole || fraction != held.fraction) move_base(axis, base, fraction);
+    held = {base, fraction};
+
+    const auto follows = [&](Index n) {
+      return tokens.position(some.first + n, axis) == position + static_cast<double>(n);
+    };
+    const Index most = fraction == 0 ? min_of(some.size(), Table::offsets - offset) : 1;
+    Index length = tokens.consecutive() && follows(most - 1) ? most : 1;
+    while (length < most && follows(length)) ++length;
+    const Index row = offset * table_.columns + first_;
+    return {base_cos_.data(),        base_sin_.data(), table_.cos.data() + row,
+            table_.sin.data() + row, table_.columns,   some.first + length};
   }
 
-  /// A function from a column, counted from the first, to its pack of angles at the latest token.
-  POSENC_INLINE auto one_axis() const {
-    const Scalar* cos = table_.cos.data() + places_[0].row;
-    const Scalar* sin = table_.sin.data() + places_[0].row;
-    return [this, cos, sin](Index i) { return turned(i, {P::load(cos + i), P::load(sin + i)}); };
-  }
-
-  /// Writes a token's angles, in whole packs.
-  POSENC_NOINLINE void store(const Tokens& tokens, Index token, Scalar* cos, Scalar* sin) {
-    seek(tokens, token);
+  /// Writes a row of whole packs for each token.
+  POSENC_NOINLINE void store(const Tokens& tokens, Span some, Scalar* cos, Scalar* sin) {
+    const Index count = count_;
     for (Index axis = 0; axis < table_.axes; ++axis) {
-      const Index row = places_[to_size(axis)].row;
-      const Scalar *offset_cos = table_.cos.data() + row, *offset_sin = table_.sin.data() + row;
-      for (Index i = 0; i < count_; i += P::size) {
-        store_on_axis(axis, i, turned(i, {P::load(offset_cos + i), P::load(offset_sin + i)}), cos, sin, axis == 0);
+      for (Index token = some.first, row = 0; token < some.last;) {
+        for (auto run = run_from(tokens, {token, some.last}, axis); token < run.end; ++token, run.advance()) {
+          for (Index i = 0; i < count; i += P::size) store_on_axis(axis, i, run(i), cos + row, sin + row, axis == 0);
+          row += count;
+        }
       }
     }
   }
 
  private:
-  struct Place {
-    Index base = std::numeric_limits<Index>::lowest();
+  struct Base {
+    Index whole = std::numeric_limits<Index>::lowest();
     double fraction = 0;
-    Index row = 0;
   };
-
-  POSENC_INLINE Phasor<Scalar> turned(Index i, Phasor<Scalar> offset) const {
-    const P cos = P::load(base_cos_.data() + i), sin = P::load(base_sin_.data() + i);
-    return {multiply_subtract(cos, offset.cos, sin * offset.sin), multiply_add(sin, offset.cos, cos * offset.sin)};
-  }
 
   /// Writes the columns that belong to `axis`, or all of them.
   POSENC_INLINE void store_on_axis(Index axis, Index i, Phasor<Scalar> value, Scalar* cos, Scalar* sin,
@@ -110,7 +128,7 @@ class Angles {
         turns[to_size(i)] = static_cast<Scalar>(sum - std::nearbyint(sum));
       }
     }
-    const bool first_write = axis == 0 && places_[0].base == Place{}.base;
+    const bool first_write = axis == 0 && bases_[0].whole == Base{}.whole;
     const P gain = P::all(table_.gain);
     for (Index i = 0; i < count_; i += P::size) {
       const Phasor<Scalar> unit = phasor_of(P::load(turns.data() + i));
@@ -121,7 +139,7 @@ class Angles {
 
   const Table& table_;
   Index first_, count_, shift_;
-  std::array<Place, max_axes> places_{};
+  std::array<Base, max_axes> bases_{};
   alignas(alignment) std::array<Scalar, most_columns> base_cos_, base_sin_;
 };
 
@@ -136,8 +154,7 @@ void add_sinusoids(const AngleTable<Scalar>& table, const Scalar* is_cosine, Ind
     const Span channels = Span{0, x.extent(2)}.piece(piece, most);
     Angles<Scalar> angles(table, channels, shift);
     for (Index token = 0; token < x.extent(1); ++token) {
-      angles.seek(tokens, token);
-      const auto angles_at = angles.one_axis();
+      const AngleRun<Scalar> angles_at = angles.run_from(tokens, {token, token + 1});
       for (Index i = 0; i < channels.size(); i += P::size) {
         const Phasor<Scalar> angle = angles_at(i);
         if_equal(P::load(is_cosine + channels.first + i), P::all(1), angle.cos, angle.sin).store(wave.data() + i);

@@ -23,7 +23,7 @@
 #elif !defined(POSENC_X86_64)
 #define POSENC_LEAST_SET scalar
 #define POSENC_LEAST_SET_FILE "sets/eigen.inl"
-#elif !defined(POSENC_DISPATCH) && defined(__AVX512DQ__)
+#elif !defined(POSENC_DISPATCH) && defined(__AVX512DQ__) && defined(__AVX512BW__)
 #define POSENC_LEAST_SET avx512
 #define POSENC_LEAST_SET_FILE "sets/avx512.inl"
 // MSVC has no macro for FMA or F16C, and /arch:AVX2 allows both.

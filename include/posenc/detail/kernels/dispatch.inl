@@ -26,19 +26,23 @@
 namespace posenc::detail {
 POSENC_BEGIN_INTRINSICS
 
+// In each set, `narrower` is one that rounds alike and has shorter packs, or else the set itself.
 namespace POSENC_LEAST_SET {
+namespace narrower = POSENC_LEAST_SET;
 #include POSENC_LEAST_SET_FILE
 }  // namespace POSENC_LEAST_SET
 
 #if defined(POSENC_DISPATCH)
 POSENC_BEGIN_TARGET("avx2,fma,f16c")
 namespace avx2 {
+namespace narrower = avx2;
 #include "sets/avx2.inl"
 }  // namespace avx2
 POSENC_END_TARGET
 
 POSENC_BEGIN_TARGET("avx2,fma,f16c,avx512f,avx512dq,avx512vl,avx512bw")
 namespace avx512 {
+namespace narrower = avx2;
 #include "sets/avx512.inl"
 }  // namespace avx512
 POSENC_END_TARGET

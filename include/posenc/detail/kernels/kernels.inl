@@ -5,6 +5,7 @@
 #include "products.inl"
 #include "softmax.inl"
 #include "angles.inl"
+#include "pairs.inl"
 #include "rotation.inl"
 // clang-format on
 

@@ -37,9 +37,6 @@ struct Pack {
   POSENC_INLINE Scalar sum() const { return simd::sum(lanes); }
   POSENC_INLINE Scalar maximum() const { return simd::maximum(lanes); }
 
-  /// Lanes 1 0 3 2 5 4..., for packs of at least two.
-  POSENC_INLINE Pack swap_neighbours() const { return {simd::swap_neighbours(lanes)}; }
-
   /// The same values. -Ofast does not rearrange arithmetic across this.
   POSENC_INLINE Pack opaque() const { return {simd::opaque(lanes)}; }
 };

@@ -12,6 +12,7 @@
 #include "../../core/view.hpp"
 #include "../../version.hpp"
 #include "../base/convert.hpp"
+#include "../base/region.hpp"
 #include "angle_table.hpp"
 #include "read_ahead.hpp"
 
@@ -60,9 +61,14 @@ struct RowKernels {
   void (*round_totals)(const double* totals, Index count, Scalar* to);
 };
 
+/// Turns x, [1, heads, tokens, head_dim], in place.
 template <class Scalar>
+using Rotate = void (*)(const Rotation<Scalar>&, const Region& x, const Tokens&);
+
+/// For an x of elements T. It is null where this instruction set has no quick way from T to Scalar and back.
+template <class Scalar, Element T = Scalar>
 struct RotationKernel {
-  void (*rotate)(const AngleTable<Scalar>&, bool interleaved, const View<Scalar, 3>& x, const Tokens&);
+  Rotate<Scalar> rotate;
 };
 
 template <class Scalar>
@@ -195,4 +201,6 @@ namespace posenc::detail {
 POSENC_COMPILED_TABLE(InstructionSet);
 POSENC_COMPILED_TABLES(float);
 POSENC_COMPILED_TABLES(double);
+POSENC_COMPILED_TABLE(RotationKernel<float, Eigen::half>);
+POSENC_COMPILED_TABLE(RotationKernel<float, Eigen::bfloat16>);
 }  // namespace posenc::detail

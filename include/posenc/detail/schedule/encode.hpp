@@ -7,10 +7,25 @@
 
 namespace posenc::detail {
 
-/// Runs one hook over x[group, row, token, channel], where the rows of a group share their positions.
+/// The kernel that turns 16-bit elements in registers, or null.
+template <class Scalar, class T, int Rank>
+Rotate<Scalar> narrow_rotation(const View<T, Rank>& /*x*/) {
+  if constexpr (std::is_same_v<Scalar, float> && SixteenBit<T>) {
+    return kernels<RotationKernel<Scalar, T>>().rotate;
+  } else {
+    return nullptr;
+  }
+}
+
+/// Encodes part of a tensor, [1, rows, tokens, channels], in its own element type.
+using EncodeElements = Callback<void(const Region&, const Tokens&)>;
+
+/// Runs one hook over x[group, row, token, channel], where the rows of a group share their positions. A `shortcut`
+/// must give the hook's bits.
 template <class Scalar>
 POSENC_NOINLINE void encode_in_place(const Encode<Scalar>& hook, const Operand<Scalar>& x,
-                                     const CallPositions& positions, const Threads& threads) {
+                                     const CallPositions& positions, const Threads& threads,
+                                     EncodeElements shortcut = {}) {
   constexpr Index elements_per_thread = 1 << 16;
   if (x.empty()) return;
   const Index groups = x.extents[0], tokens = x.extents[2], elements = groups * x.extents[1] * tokens * x.width();
@@ -22,17 +37,19 @@ POSENC_NOINLINE void encode_in_place(const Encode<Scalar>& hook, const Operand<S
 
   Scratch scratch;
   std::optional<Slots<Scalar>> buffers;
-  if (!x.holds_scalars()) buffers.emplace(scratch, team.size(), Staging(x).size);
+  if (!x.holds_scalars() && !shortcut) buffers.emplace(scratch, team.size(), Staging(x).size);
   team.run(groups * pieces, [&](Index task, Index worker) {
     const Index group = task / pieces;
     const Span some = Span{0, tokens}.piece(task % pieces, length);
     const Operand<Scalar> part = x.slice(0, {group, group + 1}).slice(2, some);
-    if (buffers) return copy_encoded(part, part, hook, positions.tokens(group, some.first), (*buffers)[worker]);
+    const Tokens own = positions.tokens(group, some.first);
+    if (shortcut) return shortcut(part, own);
+    if (buffers) return copy_encoded(part, part, hook, own, (*buffers)[worker]);
     constexpr Index bytes = sizeof(Scalar);
     hook({reinterpret_cast<Scalar*>(part.data),
           {x.extents[1], some.size(), x.width()},
           {x.strides[1] / bytes, x.strides[2] / bytes, 1}},
-         positions.tokens(group, some.first));
+         own);
   });
 }
 
@@ -48,9 +65,11 @@ void run_embeddings(const Check& check, std::string_view name, const Hooks<Scala
   encode_in_place(hooks.embeddings, positions.batch() > 1 ? x.transposed(0, 1) : x, positions, threads);
 }
 
+/// `rotate` is x's narrow_rotation.
 template <class Scalar>
 void run_heads(const Check& check, std::string_view name, const Hooks<Scalar>& hooks, Stages stage,
-               const Operand<Scalar>& x, const Positions& given, const Threads& threads) {
+               const Operand<Scalar>& x, const Positions& given, const Threads& threads,
+               Rotate<Scalar> rotate = nullptr) {
   const Encode<Scalar>& hook = stage == Stages::query ? hooks.queries : hooks.keys;
   const CallPositions positions(check, "positions", given, x.extents[0], x.extents[2]);
   if (!hook) return;
@@ -58,7 +77,9 @@ void run_heads(const Check& check, std::string_view name, const Hooks<Scalar>& h
   check_size(check, name, "head_dim", hooks.limits.head_dim, x.width());
   positions.check_limits(check, hooks.limits);
   check_writable(check, name, x);
-  encode_in_place(hook, x, positions, threads);
+  const auto turn = [&](const Region& part, const Tokens& tokens) { rotate(hooks.rotation, part, tokens); };
+  const bool only_turns = rotate != nullptr && hooks.rotation.angles != nullptr;
+  encode_in_place(hook, x, positions, threads, only_turns ? EncodeElements(turn) : EncodeElements());
 }
 
 template <class Scalar>

@@ -35,6 +35,43 @@ POSENC_INLINE void narrow(Floats x, Eigen::half* to) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
+/// The high halves of 16 floats, rounded by their low halves to nearest, with ties to even. A NaN's low half must be 0,
+/// as it is in all that arithmetic makes of bfloat16.
+POSENC_INLINE __m256i rounded(__m256i high, __m256i low) {
+  const __m256i even = _mm256_andnot_si256(high, _mm256_set1_epi16(1));
+  return _mm256_add_epi16(high, _mm256_srli_epi16(_mm256_subs_epu16(low, even), 15));
+}
+POSENC_INLINE void narrow_both(Floats a, Eigen::bfloat16* to_a, Floats b, Eigen::bfloat16* to_b) {
+  const __m256i low_first = _mm256_broadcastsi128_si256(_mm_setr_epi32(0x05040100, 0x0d0c0908, 0x07060302, 0x0f0e0b0a));
+  const __m256i x = _mm256_shuffle_epi8(_mm256_castps_si256(a), low_first);
+  const __m256i y = _mm256_shuffle_epi8(_mm256_castps_si256(b), low_first);
+  const __m256i both = rounded(_mm256_unpackhi_epi64(x, y), _mm256_unpacklo_epi64(x, y));
+  _mm256_storeu2_m128i(reinterpret_cast<__m128i*>(to_b), reinterpret_cast<__m128i*>(to_a),
+                       _mm256_permute4x64_epi64(both, 0xd8));
+}
+POSENC_INLINE void widen_pairs(const Eigen::bfloat16* from, Floats& even, Floats& odd) {
+  const __m256i pairs = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
+  even = _mm256_castsi256_ps(_mm256_slli_epi32(pairs, 16));
+  odd = _mm256_castsi256_ps(_mm256_and_si256(pairs, _mm256_set1_epi32(-0x10000)));
+}
+POSENC_INLINE void narrow_pairs(Floats even, Floats odd, Eigen::bfloat16* to) {
+  const __m256i x = _mm256_castps_si256(even), y = _mm256_castps_si256(odd);
+  const __m256i high = _mm256_blend_epi16(_mm256_srli_epi32(x, 16), y, 0xaa);
+  const __m256i low = _mm256_blend_epi16(x, _mm256_slli_epi32(y, 16), 0xaa);
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), rounded(high, low));
+}
+/// For any NaN, which stays one.
+POSENC_INLINE void narrow(Floats x, Eigen::bfloat16* to) {
+  const __m256i bits = _mm256_castps_si256(x), size = _mm256_and_si256(bits, _mm256_set1_epi32(0x7fffffff));
+  const __m256i nan = _mm256_cmpgt_epi32(size, _mm256_set1_epi32(0x7f800000));
+  const __m256i quiet = _mm256_or_si256(bits, _mm256_and_si256(nan, _mm256_set1_epi32(0x400000)));
+  x = _mm256_castsi256_ps(_mm256_andnot_si256(_mm256_srli_epi32(nan, 16), quiet));
+  narrow_both(x, to, x, to);
+}
+
+POSENC_INLINE Doubles as_unzipped(Doubles x) { return _mm256_permute4x64_pd(x, 0xd8); }
+POSENC_INLINE Floats as_unzipped(Floats x) { return _mm256_castpd_ps(as_unzipped(_mm256_castps_pd(x))); }
+
 #define POSENC_X86_BITS 256
 #define POSENC_X86(intrinsic) _mm256_##intrinsic
 #include "x86.inl"

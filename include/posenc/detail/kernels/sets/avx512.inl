@@ -34,6 +34,61 @@ POSENC_INLINE void narrow(Floats x, Eigen::half* to) {
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_maskz_cvtps_ph(0xffff, x, _MM_FROUND_TO_NEAREST_INT));
 }
 
+/// Of the lanes of a and b side by side, a gets those named by `lanes`, and b those `step` further on.
+POSENC_INLINE void pick(Floats& a, Floats& b, __m512i lanes, int step) {
+  const Floats first = _mm512_permutex2var_ps(a, lanes, b);
+  b = _mm512_permutex2var_ps(a, _mm512_add_epi32(lanes, _mm512_set1_epi32(step)), b), a = first;
+}
+POSENC_INLINE void pick(Doubles& a, Doubles& b, __m512i lanes, int step) {
+  const Doubles first = _mm512_permutex2var_pd(a, lanes, b);
+  b = _mm512_permutex2var_pd(a, _mm512_add_epi64(lanes, _mm512_set1_epi64(step)), b), a = first;
+}
+POSENC_INLINE void unzip(Floats& a, Floats& b) {
+  pick(a, b, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30), 1);
+}
+POSENC_INLINE void zip(Floats& a, Floats& b) {
+  pick(a, b, _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23), 8);
+}
+POSENC_INLINE void unzip(Doubles& a, Doubles& b) { pick(a, b, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14), 1); }
+POSENC_INLINE void zip(Doubles& a, Doubles& b) { pick(a, b, _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11), 4); }
+POSENC_INLINE auto as_unzipped(auto x) { return x; }
+
+/// The high halves of 32 floats, rounded by their low halves to nearest, with ties to even. A NaN's low half must be 0,
+/// as it is in all that arithmetic makes of bfloat16.
+POSENC_INLINE __m512i rounded(__m512i high, __m512i low) {
+  const __m512i one = _mm512_set1_epi16(1), low_or_odd = _mm512_ternarylogic_epi32(low, high, one, 0xf8);
+  return _mm512_mask_add_epi16(high, _mm512_cmpgt_epu16_mask(low_or_odd, _mm512_set1_epi16(-0x8000)), high, one);
+}
+POSENC_INLINE void narrow_both(Floats a, Eigen::bfloat16* to_a, Floats b, Eigen::bfloat16* to_b) {
+  const __m512i low_first = _mm512_setr4_epi32(0x05040100, 0x0d0c0908, 0x07060302, 0x0f0e0b0a);
+  Doubles x = _mm512_castsi512_pd(_mm512_shuffle_epi8(_mm512_castps_si512(a), low_first));
+  Doubles y = _mm512_castsi512_pd(_mm512_shuffle_epi8(_mm512_castps_si512(b), low_first));
+  unzip(x, y);
+  const __m512i both = rounded(_mm512_castpd_si512(y), _mm512_castpd_si512(x));
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to_a), _mm512_castsi512_si256(both));
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to_b), _mm512_extracti64x4_epi64(both, 1));
+}
+POSENC_INLINE void widen_pairs(const Eigen::bfloat16* from, Floats& even, Floats& odd) {
+  const __m512i pairs = _mm512_loadu_si512(from);
+  even = _mm512_castsi512_ps(_mm512_slli_epi32(pairs, 16));
+  odd = _mm512_castsi512_ps(_mm512_and_si512(pairs, _mm512_set1_epi32(-0x10000)));
+}
+POSENC_INLINE void narrow_pairs(Floats even, Floats odd, Eigen::bfloat16* to) {
+  const __m512i x = _mm512_castps_si512(even), y = _mm512_castps_si512(odd);
+  const __m512i high = _mm512_mask_blend_epi16(0xaaaaaaaa, _mm512_srli_epi32(x, 16), y);
+  const __m512i low = _mm512_mask_blend_epi16(0xaaaaaaaa, x, _mm512_slli_epi32(y, 16));
+  _mm512_storeu_si512(to, rounded(high, low));
+}
+/// For any NaN, which stays one.
+POSENC_INLINE void narrow(Floats x, Eigen::bfloat16* to) {
+  const __m512i bits = _mm512_castps_si512(x), size = _mm512_and_si512(bits, _mm512_set1_epi32(0x7fffffff));
+  const __mmask16 nan = _mm512_cmpgt_epi32_mask(size, _mm512_set1_epi32(0x7f800000));
+  const __m512i odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), _mm512_set1_epi32(1));
+  const __m512i rounded = _mm512_add_epi32(_mm512_add_epi32(bits, _mm512_set1_epi32(0x7fff)), odd);
+  const __m512i kept = _mm512_mask_or_epi32(rounded, nan, bits, _mm512_set1_epi32(0x400000));
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_cvtepi32_epi16(_mm512_srli_epi32(kept, 16)));
+}
+
 #define POSENC_X86_BITS 512
 #define POSENC_X86(intrinsic) _mm512_##intrinsic
 #include "x86.inl"

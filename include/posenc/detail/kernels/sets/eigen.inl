@@ -64,10 +64,34 @@ POSENC_INLINE auto opaque(auto x) {
   return x;
 }
 
+// unzip parts the even lanes of a and b from the odd ones, and zip undoes that. as_unzipped puts lanes in its order.
 template <class P, class Scalar = typename eigen::unpacket_traits<P>::type>
-POSENC_INLINE P swap_neighbours(P x) {
-  return eigen::pcplxflip(Packet<std::complex<Scalar>>(x)).v;
+POSENC_INLINE void unzip(P& a, P& b) {
+  Scalar lanes[2 * sizeof(P) / sizeof(Scalar)];
+  store(a, lanes), store(b, lanes + sizeof(P) / sizeof(Scalar));
+  a = eigen::pgather<Scalar, P>(lanes, 2), b = eigen::pgather<Scalar, P>(lanes + 1, 2);
 }
+template <class P, class Scalar = typename eigen::unpacket_traits<P>::type>
+POSENC_INLINE void zip(P& a, P& b) {
+  Scalar lanes[2 * sizeof(P) / sizeof(Scalar)];
+  eigen::pscatter<Scalar, P>(lanes, a, 2), eigen::pscatter<Scalar, P>(lanes + 1, b, 2);
+  a = load(lanes), b = load(lanes + sizeof(P) / sizeof(Scalar));
+}
+#if defined(EIGEN_VECTORIZE_NEON)
+POSENC_INLINE void unzip(float32x4_t& a, float32x4_t& b) {
+  const float32x4x2_t both = vuzpq_f32(a, b);
+  a = both.val[0], b = both.val[1];
+}
+POSENC_INLINE void zip(float32x4_t& a, float32x4_t& b) {
+  const float32x4x2_t both = vzipq_f32(a, b);
+  a = both.val[0], b = both.val[1];
+}
+#endif
+POSENC_INLINE auto as_unzipped(auto x) { return x; }
+
+void widen_pairs(auto...) = delete;
+void narrow_pairs(auto...) = delete;
+void narrow_both(auto...) = delete;
 
 template <class P>
 POSENC_INLINE P times_power_of_two(P x, P n) {

@@ -27,6 +27,10 @@ POSENC_INLINE Floats widen(const Eigen::bfloat16* from) {
   return _mm_castsi128_ps(_mm_unpacklo_epi16(_mm_setzero_si128(), bits));
 }
 void narrow(auto...) = delete;
+void widen_pairs(auto...) = delete;
+void narrow_pairs(auto...) = delete;
+void narrow_both(auto...) = delete;
+POSENC_INLINE auto as_unzipped(auto x) { return x; }
 
 #define POSENC_X86_BITS 128
 #define POSENC_X86(intrinsic) _mm_##intrinsic

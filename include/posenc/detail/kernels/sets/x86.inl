@@ -47,6 +47,19 @@ POSENC_INLINE Doubles times_power_of_two(Doubles x, Doubles n) {
 }
 #endif
 
+// unzip parts the even lanes of a and b from the odd ones, and zip undoes that. as_unzipped puts lanes in its order.
+#if POSENC_X86_BITS < 512
+POSENC_INLINE void unzip(Floats& a, Floats& b) {
+  const Floats even = POSENC_X86(shuffle_ps)(a, b, 0x88), odd = POSENC_X86(shuffle_ps)(a, b, 0xdd);
+  a = even, b = odd;
+}
+POSENC_INLINE void zip(auto& a, auto& b) {
+  const auto low = zip_low(a, b), high = zip_high(a, b);
+  a = low, b = high;
+}
+POSENC_INLINE void unzip(Doubles& a, Doubles& b) { zip(a, b); }
+#endif
+
 POSENC_INLINE auto opaque(auto x) {
 #if defined(__GNUC__)
   if constexpr (sizeof(x) < 16) {
