@@ -78,6 +78,21 @@ TEST(CacheRefusals, AKeyMustFitOnceItIsEncoded) {
   EXPECT_EQ(cache.size(), 0);
 }
 
+TEST(CacheRefusals, ANumberThatDoesNotFitLeavesNoTraceInFreeRows) {
+  // After the truncation, two new tokens go to rows 3 and 0 and evict nothing.
+  KvCache<Eigen::half> cache({.kv_heads = 1, .head_dim = 1, .capacity = 4, .sinks = 0});
+  Dense k({1, 1, 5, 1}), v(k.shape), q({1, 1, 1, 1}), out(q.shape);
+  std::iota(v.cells.begin(), v.cells.end(), 0.0F);
+  cache.append(NoPE(), k.view(), v.view());
+  cache.truncate(2);
+
+  Dense fine({1, 1, 2, 1}, 7.0F), large = fine;
+  large(0, 0, 1, 0) = 70'000;
+  POSENC_EXPECT_ERROR(cache.append(NoPE(), fine.view(), large.view()), "v must not overflow", "token 1");
+  attention(NoPE(), q.view(), cache, out.view());
+  EXPECT_EQ(out.cells, std::vector{(1 + 2) / 2.0F});
+}
+
 TEST(CacheRefusals, ADoubleMustFitAFloat) {
   KvCache<float> cache({.kv_heads = 1, .head_dim = 1, .capacity = 2});
   Dense<double> k({1, 1, 1, 1}, 1e300);

@@ -2,41 +2,10 @@
 #pragma once
 
 #include "../call/cache.hpp"
+#include "cache_tokens.hpp"
 #include "forward.hpp"
-#include "staging.hpp"
 
 namespace posenc::detail {
-
-/// A number that overflowed would spoil every later query, and a key could silently lose its weight.
-template <class Scalar>
-void check_overflow(const CacheCall<Scalar>& cache, std::string_view name, const Operand<Scalar>& x,
-                    const Encode<Scalar>& hook, const Tokens& positions, Scalar* buffer) {
-  const bool load_narrows = x.element_size > Index{sizeof(Scalar)};
-  if (x.empty() || (cache.overflow == 0 && !load_narrows)) return;
-  for_each_encoded(x, hook, positions, buffer, [&](const StagedBlock<Scalar>& block) {
-    const Index count = block.outer.size() * block.inner.size() * x.width();
-    Scalar magnitude = 0;
-    kernels<RowKernels<Scalar>>().magnitudes({block.values, 1, count, 0}, &magnitude);
-    if (!load_narrows && magnitude >= 0 && magnitude < cache.overflow) return;
-    const Operand<Scalar> given = block.ordered(x);
-    const Scalar* value = block.values;
-    for (Index outer = block.outer.first; outer < block.outer.last; ++outer) {
-      for (Index inner = block.inner.first; inner < block.inner.last; ++inner) {
-        const auto check_below = [&](double limit, double number) {
-          cache.check(
-              !(std::abs(number) >= limit && is_finite(number)),
-              "{} must not overflow the cache's elements or the encoding's Scalar, got {} in token {}; use wider ones",
-              name, number, block.rows_together ? outer : inner);
-        };
-        for (Index i = 0; i < x.width(); ++i, ++value) {
-          if (cache.overflow > 0) check_below(cache.overflow, *value);
-          if (load_narrows)
-            check_below(overflows_from<float>, reinterpret_cast<const double*>(given.row(0, outer, inner))[i]);
-        }
-      }
-    }
-  });
-}
 
 /// Brings the cache to the state `next`, which state_after has given for these keys, values and positions.
 template <class Scalar>
@@ -48,30 +17,29 @@ void store_tokens(const CacheCall<Scalar>& cache, const CacheState& next, const 
     if (given != nullptr) return given->tokens(batch, 0);
     return CallPositions::counting_from(first_position = cache.positions.next(cache.state, batch));
   };
-  const Encode<Scalar> encode = cache.hooks.keys, copy;
   Scratch scratch;
   Scalar* const buffer = count > 0 ? scratch.take<Scalar>(max_of(Staging(k).size, Staging(v).size)) : nullptr;
 
   // These count among the new tokens, of which some may be evicted at once.
   const Span new_sinks{0, min_of(count, sinks - start)},
       recent{max_of<Index>(0, sinks + next.order.evicted - start), count};
-  const auto part = [](const Operand<Scalar>& x, Index batch, Span tokens) {
-    return x.slice(0, {batch, batch + 1}).slice(2, tokens);
-  };
-  for (Index batch = 0; batch < k.extents[0]; ++batch) {
+  const NewTokens<Scalar> keys{cache, "k", k, cache.hooks.keys, buffer}, values{cache, "v", v, {}, buffer},
+      raw_keys{cache, "k", k, {}, buffer};
+
+  // Rows that hold no token may be written before an Error, so then each number is checked only as it is stored.
+  const bool evicts = next.order.evicted > cache.state.order.evicted;
+  for (Index batch = 0; evicts && batch < k.extents[0]; ++batch) {
     const Tokens positions = positions_of(batch);
-    check_overflow(cache, "k", part(k, batch, {0, count}), encode, positions, buffer);
-    check_overflow(cache, "v", part(v, batch, {0, count}), copy, positions, buffer);
-    if (encode) check_overflow(cache, "k", part(k, batch, new_sinks), copy, positions, buffer);
+    keys.check(batch, {0, count}, positions);
+    values.check(batch, {0, count}, positions);
+    raw_keys.check(batch, new_sinks, positions);
   }
   // to_key: from a token to the key that it becomes
   const auto store = [&](Index batch, const Tokens& positions, Span tokens, Index to_key) {
     while (!tokens.empty()) {
-      const Span keys = next.order.first_run(tokens.shifted(to_key)), some = keys.shifted(-to_key);
-      const Span rows = keys.shifted(next.order.row(keys.first) - keys.first);
-      copy_encoded(part(k, batch, some), part(cache.keys, batch, rows), encode,
-                   CallPositions::skip(positions, some.first), buffer);
-      copy_encoded(part(v, batch, some), part(cache.values, batch, rows), copy, positions, buffer);
+      const Span run = next.order.first_run(tokens.shifted(to_key)), some = run.shifted(-to_key);
+      keys.store(batch, some, positions, cache.keys, next.order.row(run.first), evicts);
+      values.store(batch, some, positions, cache.values, next.order.row(run.first), evicts);
       tokens.first = some.last;
     }
   };
@@ -79,9 +47,7 @@ void store_tokens(const CacheCall<Scalar>& cache, const CacheState& next, const 
     const Tokens positions = positions_of(batch);
     store(batch, positions, new_sinks, start);
     store(batch, positions, recent, start - next.order.evicted);
-    if (new_sinks.empty()) continue;
-    copy_encoded(part(k, batch, new_sinks), part(cache.raw_sinks, batch, new_sinks.shifted(start)), copy, positions,
-                 buffer);
+    if (!new_sinks.empty()) raw_keys.store(batch, new_sinks, positions, cache.raw_sinks, start, evicts);
   }
   cache.state = next;
 }

@@ -44,7 +44,8 @@ POSENC_NOINLINE void encode_in_place(const Encode<Scalar>& hook, const Operand<S
     const Operand<Scalar> part = x.slice(0, {group, group + 1}).slice(2, some);
     const Tokens own = positions.tokens(group, some.first);
     if (shortcut) return shortcut(part, own);
-    if (buffers) return copy_encoded(part, part, hook, own, (*buffers)[worker]);
+    const auto write_back = [&](const StagedBlock<Scalar>& block) { block.update(part); };
+    if (buffers) return for_each_encoded(part, hook, own, (*buffers)[worker], write_back);
     constexpr Index bytes = sizeof(Scalar);
     hook({reinterpret_cast<Scalar*>(part.data),
           {x.extents[1], some.size(), x.width()},

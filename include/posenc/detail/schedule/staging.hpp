@@ -34,11 +34,26 @@ struct StagedBlock {
 
   /// With its axes in the order of the buffer's.
   Operand<Scalar> ordered(const Operand<Scalar>& x) const { return rows_together ? x.transposed(1, 2) : x; }
+
+  /// To its place in a tensor of the shape of the one that it came from.
+  void store(const Operand<Scalar>& x) const {
+    const Operand<Scalar> to = ordered(x);
+    for (Index i = 0; i < outer.size(); ++i) to.store(0, outer.first + i, inner.first, line(i, x), inner.size());
+  }
+
+  /// Back to where it came from.
+  void update(const Operand<Scalar>& x) const {
+    const Operand<Scalar> to = ordered(x);
+    for (Index i = 0; i < outer.size(); ++i) to.update(0, outer.first + i, inner.first, line(i, x), inner.size());
+  }
+
+  const Scalar* line(Index i, const Region& x) const { return values + i * inner.size() * x.width(); }
 };
 
 template <class Scalar>
-void for_each_encoded(const Operand<Scalar>& x, const Encode<Scalar>& hook, const Tokens& positions, Scalar* buffer,
-                      std::type_identity_t<Callback<void(const StagedBlock<Scalar>&)>> use) {
+POSENC_NOINLINE void for_each_encoded(const Operand<Scalar>& x, const Encode<Scalar>& hook, const Tokens& positions,
+                                      Scalar* buffer,
+                                      std::type_identity_t<Callback<void(const StagedBlock<Scalar>&)>> use) {
   const Staging staging(x);
   const bool together = staging.rows_together;
   for (Index t = 0; t < x.extents[2]; t += staging.tokens) {
@@ -54,24 +69,6 @@ void for_each_encoded(const Operand<Scalar>& x, const Encode<Scalar>& hook, cons
       use(block);
     }
   }
-}
-
-/// `to` has the shape of `from`, and may be `from`.
-template <class Scalar>
-POSENC_NOINLINE void copy_encoded(const Operand<Scalar>& from, const Operand<Scalar>& to, const Encode<Scalar>& hook,
-                                  const Tokens& positions, Scalar* buffer) {
-  for_each_encoded(from, hook, positions, buffer, [&](const StagedBlock<Scalar>& block) {
-    const Operand<Scalar> target = block.ordered(to);
-    const Index count = block.inner.size();
-    for (Index i = 0; i < block.outer.size(); ++i) {
-      const Scalar* const values = block.values + i * count * to.width();
-      if (to.data == from.data) {
-        target.update(0, block.outer.first + i, block.inner.first, values, count);
-      } else {
-        target.store(0, block.outer.first + i, block.inner.first, values, count);
-      }
-    }
-  });
 }
 
 }  // namespace posenc::detail
