@@ -357,7 +357,7 @@ TEST(CThreads, GiveTheSameBitsWheneverTheirJobsRun) {
   const oracle::Problem p = oracle::problem({1, 4, 80, 16}, 4, 80);
   const oracle::Answer alone = answer_of(rope, p);
   EXPECT_TRUE(agrees(alone, oracle::attention(rope_of_16, p, epsilon<float>)));
-  constexpr Index tokens = 3 << 12;  // enough to repay three threads
+  constexpr Index tokens = 3 << 14;  // enough to repay three threads
   const auto encoded = [&](auto* call, const PosencThreads* threads) {
     std::vector<float> x(tokens * 16, 1);
     const Described rows(View<float, 3>(x.data(), {1, tokens, 16})),

@@ -276,7 +276,7 @@ TEST(CStatus, EachThreadKeepsItsLatestFailure) {
 }
 
 TEST(CStatus, NotEvenAPoolsExceptionLeavesACall) {
-  constexpr Index tokens = 1 << 13;
+  constexpr Index tokens = 1 << 15;
   std::vector<float> k(tokens * 16);
   const auto with = [&](decltype(PosencThreads::schedule) schedule) {
     const PosencThreads threads{sizeof threads, 2, schedule, nullptr};

@@ -126,7 +126,7 @@ TEST(CallsBackwardOfRope, TurnsBackFarAndFractionalPositionsOnEachAxis) {
 
 TEST(CallsBackwardOnThreads, ChangeNoBit) {
   const AnyEncoding<double> ripple = Ripple<double>();
-  const Grid d_y = noise({2, 1, 300, 512}, 1);
+  const Grid d_y = noise({2, 1, 600, 512}, 1);
   const auto backward = [&](Stages stage, Threads threads) {
     Buffer<double> d_x(d_y);
     if (stage == Stages::embedding) encode_embeddings_backward(ripple, d_x.rows(), {}, {}, threads);
@@ -144,10 +144,10 @@ TEST(CallsBackwardOnThreads, ChangeNoBit) {
 // The tensor is as large as the one above. Threads would race for the one row, which shows only now and then.
 TEST(CallsBackwardOnThreads, LeaveTheSharedRowsOfATableToTheCaller) {
   const Learnable<float> learned({.d_model = 512, .max_length = 1});
-  Buffer<float> d_x(Grid({2, 1, 300, 512}, 1)), d_weights(Grid({1, 1, 1, 512}, 5));
+  Buffer<float> d_x(Grid({2, 1, 600, 512}, 1)), d_weights(Grid({1, 1, 1, 512}, 5));
   WatchedPool pool(3);
-  encode_embeddings_backward(learned, d_x.rows(), d_weights.matrix(), Positions::of(std::vector<int>(300)), pool);
-  EXPECT_TRUE(identical(d_weights.grid(), Grid({1, 1, 1, 512}, 605)));
+  encode_embeddings_backward(learned, d_x.rows(), d_weights.matrix(), Positions::of(std::vector<int>(600)), pool);
+  EXPECT_TRUE(identical(d_weights.grid(), Grid({1, 1, 1, 512}, 1205)));
   EXPECT_FALSE(pool.was_used());
 }
 

@@ -191,12 +191,12 @@ TYPED_TEST(EncodingLaws, SplittingTokensOverCallsThreadsOrIdsChangesNoBit) {
           identical(stage(x.slice(2, start, count), Positions::from(first + start), {}), whole.slice(2, start, count)));
     }
   };
-  // Twenty rows of tokens are the work of two threads.
-  check(this->formula.embedding, {20, 1, tokens, width},
+  // 72 rows of tokens are the work of two threads.
+  check(this->formula.embedding, {72, 1, tokens, width},
         [&](const auto&... arguments) { return embedded(this->encoding, arguments...); });
-  check(this->formula.query, {5, heads, tokens, width},
+  check(this->formula.query, {18, heads, tokens, width},
         [&](const auto&... arguments) { return encoded_queries(this->encoding, arguments...); });
-  check(this->formula.key, {5, heads, tokens, width},
+  check(this->formula.key, {18, heads, tokens, width},
         [&](const auto&... arguments) { return encoded_keys(this->encoding, arguments...); });
 }
 

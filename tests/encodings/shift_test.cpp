@@ -50,7 +50,7 @@ TEST(ShiftKeys, DoesNotApplyYarnsFactorAgain) {
 
 TEST(ShiftKeys, ThreadsChangeNoBit) {
   const Rope<float> rope({.head_dim = 64, .scaling = Yarn{.factor = 4, .original_length = 64}});
-  const Grid k = noise({3, 2, 700, 64}, 1);
+  const Grid k = noise({3, 4, 700, 64}, 1);
   const Positions from = positions_of({.ids = noise({1, 1, 3, 700}, 2)}), to = Positions::from(4000);
   WatchedPool pool(3);
   EXPECT_TRUE(identical(shifted(rope, k, from, to, pool), shifted(rope, k, from, to)));

@@ -183,7 +183,7 @@ class CountingPool {
 TEST(PortableThreads, ChangeNoBitOfTheCalls) {
   const Rope<float> rope({.head_dim = 64});
   const Sinusoidal<float> sinusoidal({.d_model = 64});
-  const Grid x = noise({3, 1, 700, 64}, 1);
+  const Grid x = noise({3, 1, 2800, 64}, 1);
   CountingPool pool;
   pool.expect_same_bits("embeddings", [&](Threads threads) { return embedded(sinusoidal, x, {}, threads); });
   pool.expect_same_bits("queries", [&](Threads threads) { return encoded_queries(rope, x, {}, threads); });

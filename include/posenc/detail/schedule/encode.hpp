@@ -26,19 +26,19 @@ template <class Scalar>
 POSENC_NOINLINE void encode_in_place(const Encode<Scalar>& hook, const Operand<Scalar>& x,
                                      const CallPositions& positions, const Threads& threads,
                                      EncodeElements shortcut = {}) {
-  constexpr Index elements_per_thread = 1 << 16;
   if (x.empty()) return;
   const Index groups = x.extents[0], tokens = x.extents[2], elements = groups * x.extents[1] * tokens * x.width();
-  const Team team(threads, elements / elements_per_thread);
-  // In a short call small pieces make up for a thread that wakes late. In a long one, large pieces stream better.
-  const Index per_thread = elements < 64 * elements_per_thread ? 8 : 1;
+  constexpr Index least_piece = 1 << 16;  // a few microseconds of work, and waking a thread costs tens
+  const Team team(threads, elements, {.forked = least_piece, .pooled = 4 * least_piece});
+  // Several pieces make up for a thread that is late or slow, but each starts with nothing fetched.
+  const Index per_thread = std::clamp<Index>(elements / team.size() / least_piece, 1, 16);
   const Index parts = team.size() == 1 ? 1 : divide_up(per_thread * team.size(), groups);
   const Index length = divide_up(tokens, parts), pieces = divide_up(tokens, length);
 
   Scratch scratch;
   std::optional<Slots<Scalar>> buffers;
   if (!x.holds_scalars() && !shortcut) buffers.emplace(scratch, team.size(), Staging(x).size);
-  team.run(groups * pieces, [&](Index task, Index worker) {
+  team.run_in_shares(groups * pieces, [&](Index task, Index worker) {
     const Index group = task / pieces;
     const Span some = Span{0, tokens}.piece(task % pieces, length);
     const Operand<Scalar> part = x.slice(0, {group, group + 1}).slice(2, some);
