@@ -6,6 +6,7 @@
 #include "softmax.inl"
 #include "columns.inl"
 #include "angles.inl"
+#include "pairs.inl"
 #include "rotation.inl"
 // clang-format on
 
