@@ -99,6 +99,15 @@ class KeySource {
     }
   }
 
+  /// Keys that need no encoding, in their own element type.
+  void copy_keys(KvHead head, Span keys, void* to) const {
+    const Index bytes = p_.head_dim * memory.k.element_size;
+    for (Index i = 0; i < keys.size(); ++i) {
+      const KeyRun key = run(head, keys.piece(i, 1));
+      std::memcpy(static_cast<std::byte*>(to) + i * bytes, memory.k.row(key.batch, key.head, key.row), to_size(bytes));
+    }
+  }
+
   /// As Scalars, [keys, value_dim], `stride` apart.
   POSENC_NOINLINE void load_values(KvHead head, Span keys, Scalar* to, Index stride) const {
     for (KeyRun now = run(head, keys); !now.keys.empty(); now = run(head, {now.keys.last, keys.last})) {

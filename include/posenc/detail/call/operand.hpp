@@ -37,10 +37,12 @@ class Operand : public Region {
   explicit Operand(const View<T, Rank>& view)
       : Region(view),
         holds_scalars_(std::is_same_v<const T, const Scalar>),
+        holds_bfloat16_(std::is_same_v<const T, const Eigen::bfloat16>),
         conversion_(&kernels<ConversionKernels<Scalar, std::remove_const_t<T>>>()) {}
 
   /// Whether the elements are Scalars already, so that they can be used where they are.
   bool holds_scalars() const { return holds_scalars_; }
+  bool holds_bfloat16() const { return holds_bfloat16_; }
 
   Operand transposed(std::size_t a, std::size_t b) const {
     Operand other = *this;
@@ -78,7 +80,7 @@ class Operand : public Region {
   }
 
  private:
-  bool holds_scalars_;
+  bool holds_scalars_, holds_bfloat16_;
   const Conversion<Scalar>* conversion_;
 };
 

@@ -38,13 +38,32 @@
 
 namespace posenc::detail {
 
+#if defined(POSENC_DISPATCH)
+struct CpuId {
+  unsigned eax, ebx = 0, ecx, edx = 0;
+
+  CpuId(unsigned leaf, unsigned subleaf) : eax(leaf), ecx(subleaf) {
+    __asm__ volatile("cpuid" : "+a"(eax), "=b"(ebx), "+c"(ecx), "=d"(edx));
+  }
+};
+#endif
+
+/// For a CPU with AVX-512. AMD's do these products twice as fast as floats', and Intel's latest half as fast.
+inline bool has_quick_bfloat16_products() {
+#if defined(POSENC_DISPATCH)
+  static const bool quick = __builtin_cpu_is("amd") && CpuId(7, 0).eax >= 1 && (CpuId(7, 1).eax >> 5 & 1) == 1;
+  return quick;
+#else
+  return false;
+#endif
+}
+
 /// 0 for the least set, 1 for AVX2 and 2 for AVX-512. The compiler's tests ask the operating system too.
 inline std::size_t supported_level() {
 #if defined(POSENC_DISPATCH)
   __builtin_cpu_init();  // a static constructor may come before the one that does this
-  unsigned a = 1, b = 0, features = 0, d = 0;
-  __asm__("cpuid" : "+a"(a), "=b"(b), "+c"(features), "=d"(d));  // for F16C, which clang 14 has no name for
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || (features >> 29 & 1) == 0) return 0;
+  const bool f16c = (CpuId(1, 0).ecx >> 29 & 1) == 1;  // which clang 14 has no name for
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !f16c) return 0;
   const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                     __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
   return wide ? 2 : 1;

@@ -13,8 +13,12 @@ inline constexpr Index strip_rows = Packs == 1 ? 8 : simd::registers / 4;
 template <class Scalar>
 inline constexpr Index column_stride = query_packs * Pack<Scalar>::size;
 
+/// What a strip multiplies. In `pairs`, each element holds the bits of two bfloat16.
+enum class Factors { keys, pairs, values };
+
 /// A strip of A B, whose every sum runs through the depth in order, as in `multiply`. a(row, step) is an element of A.
-template <Index Rows, Index Packs, Index Unroll, class Scalar, class A>
+/// It looks ahead after each `run` of steps.
+template <Factors Kind, Index Rows, Index Packs, class Scalar, class A>
 POSENC_INLINE void multiply_strip(const A& a, const Scalar* b, Index depth, ReadAhead& ahead, Index run,
                                   Pack<Scalar>* sums) {
   using P = Pack<Scalar>;
@@ -23,22 +27,32 @@ POSENC_INLINE void multiply_strip(const A& a, const Scalar* b, Index depth, Read
     POSENC_UNROLL
     for (Index j = 0; j < Packs; ++j) packs[j] = P::load(b + step * column_stride<Scalar> + j * P::size);
     POSENC_UNROLL
-    for (Index i = 0; i < Rows * Packs; ++i)
-      sums[i] = multiply_add(P::all(a(i / Packs, step)), packs[i % Packs], sums[i]);
+    for (Index i = 0; i < Rows * Packs; ++i) {
+      if constexpr (Kind == Factors::pairs) {
+        sums[i] = {simd::multiply_add_pairs(P::all(a(i / Packs, step)).lanes, packs[i % Packs].lanes, sums[i].lanes)};
+      } else {
+        sums[i] = multiply_add(P::all(a(i / Packs, step)), packs[i % Packs], sums[i]);
+      }
+    }
   };
+  // Each step takes a new line of v, and the processor fetches further ahead for a longer loop. That needs registers.
+  constexpr bool by_twos = Kind == Factors::values && simd::registers > 16;
   POSENC_UNROLL
   for (Index i = 0; i < Rows * Packs; ++i) sums[i] = P::all(0);
   for (Index step = 0; step < depth;) {
     const Index last = min_of(depth, step + run);
     if (ahead.active()) ahead.keep_up_with<CacheLevel::second_level>(Rows * Packs * P::size * (last - step));
-    for (; Unroll == 2 && step + 2 <= last; step += 2) add_step(step), add_step(step + 1);
+    if constexpr (by_twos) {
+      for (; step + 2 <= last; step += 2) add_step(step), add_step(step + 1);
+    }
     for (; step < last; ++step) add_step(step);
   }
 }
 
 /// The last strip overlaps the one before it or, with too few keys for that, repeats the last key.
-template <class Scalar, Index Packs>
-void score_columns(const Matrix<const Scalar>& keys, const Scalar* q, Scalar* scores, ReadAhead& ahead) {
+template <Factors Kind, Index Packs, class Scalar>
+void score_columns(const Matrix<const Scalar>& keys, const Scalar* q, [[maybe_unused]] Scalar scale, Scalar* scores,
+                   ReadAhead& ahead) {
   using P = Pack<Scalar>;
   constexpr Index rows = strip_rows<Packs>;
   const Matrix<const Scalar> k = keys;  // a copy, which no store can change
@@ -48,12 +62,14 @@ void score_columns(const Matrix<const Scalar>& keys, const Scalar* q, Scalar* sc
   for (Index r = 0; r < rows; ++r) offsets[r] = min_of(r, k.rows - 1) * k.stride;
   for (Index key = 0; key < k.rows; key += rows) {
     const Index first = min_of(key, max_of<Index>(k.rows - rows, 0));
+    const auto element = [&](Index r, Index step) { return (k[first] + step)[offsets[r]]; };
     P sums[rows * Packs];
-    multiply_strip<rows, Packs, 1>([&](Index r, Index step) { return (k[first] + step)[offsets[r]]; }, q, k.columns,
-                                   ahead, run, sums);
+    multiply_strip<Kind, rows, Packs>(element, q, k.columns, ahead, run, sums);
     POSENC_UNROLL
-    for (Index i = 0; i < rows * Packs; ++i)
+    for (Index i = 0; i < rows * Packs; ++i) {
+      if constexpr (Kind == Factors::pairs) sums[i] = sums[i] * P::all(scale);
       sums[i].store(scores + (first + i / Packs) * column_stride<Scalar> + i % Packs * P::size);
+    }
   }
 }
 
@@ -65,7 +81,8 @@ void add_column_values(const Matrix<const Scalar>& values, const Scalar* weights
   const Index run = ahead.steps_between(Rows * Packs * P::size);
   for (; v.columns >= Rows; v.columns -= Rows, v.data += Rows, out += Rows * column_stride<Scalar>) {
     P sums[Rows * Packs];
-    multiply_strip<Rows, Packs, 2>([&](Index r, Index key) { return v[key][r]; }, weights, v.rows, ahead, run, sums);
+    const auto element = [&](Index r, Index key) { return v[key][r]; };
+    multiply_strip<Factors::values, Rows, Packs>(element, weights, v.rows, ahead, run, sums);
     POSENC_UNROLL
     for (Index i = 0; i < Rows * Packs; ++i) {
       Scalar* const to = out + i / Packs * column_stride<Scalar> + i % Packs * P::size;
@@ -172,7 +189,7 @@ void dot_in_order(const RowPanel<Scalar>& p, const MatrixB& b) {
 template <class Scalar>
 constexpr void fill_table(ColumnKernels<Scalar>& table) {
   static_assert(column_stride<Scalar> <= most_panel_columns);
-  table = {{score_columns<Scalar, 1>, score_columns<Scalar, 2>, score_columns<Scalar, 3>},
+  table = {{score_columns<Factors::keys, 1>, score_columns<Factors::keys, 2>, score_columns<Factors::keys, 3>},
            {add_column_values<Scalar, 1>, add_column_values<Scalar, 2>, add_column_values<Scalar, 3>},
            cap_columns<Scalar>,
            add_to_columns<Scalar>,
@@ -180,4 +197,8 @@ constexpr void fill_table(ColumnKernels<Scalar>& table) {
            column_maxima<Scalar>,
            exponentiate_columns<Scalar>,
            dot_in_order<Scalar>};
+  if constexpr (std::is_same_v<Scalar, float> && requires(Pack<Scalar> x) { simd::multiply_add_pairs(x.lanes, x.lanes, x.lanes); }) {
+    table.score_pairs = {score_columns<Factors::pairs, 1>, score_columns<Factors::pairs, 2>, score_columns<Factors::pairs, 3>};
+    table.pairs_are_quick = has_quick_bfloat16_products;
+  }
 }

@@ -166,7 +166,8 @@ inline constexpr Index query_packs = 3;
 /// For arrays that hold a query in each column, and whose rows lie `query_packs` packs apart.
 template <class Scalar>
 struct ColumnKernels {
-  using Score = void (*)(const Matrix<const Scalar>& k, const Scalar* q, Scalar* scores, ReadAhead&);
+  /// The scale is for pairs alone: other queries hold it already.
+  using Score = void (*)(const Matrix<const Scalar>& k, const Scalar* q, Scalar scale, Scalar* scores, ReadAhead&);
   using AddValues = void (*)(const Matrix<const Scalar>& v, const Scalar* weights, const Scalar* beta, Scalar* out,
                              ReadAhead&);
 
@@ -185,6 +186,10 @@ struct ColumnKernels {
   void (*exponentiate)(Scalar* scores, Index keys, const Scalar* tile_max, Scalar* max, Scalar* sum, Scalar* beta);
 
   Product<Scalar> dot_in_order;  // C = A B^T with the bits of `score`, but slowly
+
+  // As `score`, where each element of k and q holds the bits of two bfloat16. Null in a set that has no such product.
+  std::array<Score, query_packs> score_pairs = {};
+  bool (*pairs_are_quick)() = nullptr;  // whether this CPU can run those, and gains by it
 };
 
 /// What the backward pass knows of a query's softmax.

@@ -18,6 +18,16 @@ bool scores_by_dot(const AttentionCall<Scalar>& p) {
          (2 * p.group() * p.queries < 3 * kernels<TileKernels<Scalar>>().pack || p.visible.has_masks());
 }
 
+/// Whether many queries are scored by products of bfloat16 as they are. The weights and the backward pass, which goes by
+/// log_sum_exp, could not score them again with the same bits.
+template <class Scalar>
+bool scores_by_pairs(const AttentionCall<Scalar>& p) {
+  if (!p.q.holds_bfloat16() || !p.source.memory.k.holds_bfloat16() || p.head_dim % 2 != 0) return false;
+  if (streams_keys(p) || p.hooks.queries || p.source.has_raw_keys()) return false;
+  const auto are_quick = kernels<ColumnKernels<Scalar>>().pairs_are_quick;
+  return !p.wants_weights() && !is_given(p.options.log_sum_exp) && are_quick != nullptr && are_quick();
+}
+
 /// A measure of the work: at least the number of scores.
 inline Index scores_of(const Problem& p) {
   return capped_product(p.batch * p.heads * p.queries, p.needed().size() + 1);

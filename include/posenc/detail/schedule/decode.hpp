@@ -118,12 +118,21 @@ class DecodePass {
     const Span keys = needed.piece(split, align_up(divide_up(needed.size(), splits_), own.keys.tile_size()));
     for (Span now = own.keys.first_tile(first, keys), next; !now.empty(); now = next.within(keys)) {
       next = own.keys.first_tile(first, {now.last, keys.last});
-      if (next.empty() && !shares_splits_) next = own.keys.first_tile(first, {keys.last, needed.last});  // to fetch
+      const auto [then, fetched] = next.empty() ? after(first, {keys.last, needed.last}, own) : std::pair(first, next);
       for (Index i = members.first; i < members.last; ++i) {
-        KeyTile<Scalar> tile = own.keys.tile({first.batch, first.head + i}, now, next);
+        KeyTile<Scalar> tile = own.keys.tile({first.batch, first.head + i}, now, {then.batch, then.head + i}, fetched);
         use(i, tile);
       }
     }
+  }
+
+  /// The tile that a thread is likely to need after a split: of the `rest` of these heads' keys, or of the next heads.
+  std::pair<KvHead, Span> after(KvHead first, Span rest, const Workspace& own) const {
+    const Index next = first.batch * p_.kv_heads + first.head + heads_;
+    const bool is_large = p_.kv_head_count() * p_.needed().size() > (1 << 20) / own.keys.key_bytes();  // for a cache
+    if (rest.empty() && is_large && next < p_.kv_head_count() && !p_.source.is_paged())
+      first = p_.kv_head(next), rest = p_.needed();
+    return {first, own.keys.first_tile(first, rest)};
   }
 
   /// Merges a split into those before it, and after the last one stores the result.
@@ -135,7 +144,7 @@ class DecodePass {
       const Span needed = p_.needed();
       for (Span now = own.keys.first_tile(head, needed); !now.empty();
            now = own.keys.first_tile(head, {now.last, needed.last})) {
-        KeyTile<Scalar> tile = own.keys.tile(head, now, {});
+        KeyTile<Scalar> tile = own.keys.tile(head, now, head, {});
         use(tile);
       }
     });

@@ -64,7 +64,7 @@ class DecodeTasks {
   };
 
   void for_each(const Team& team, Index Ends::*end, void (Pass::*work)(Index, typename Pass::Workspace&) const) const {
-    team.run(ends_[count_ - 1].*end, [&](Index index, Index worker) {
+    team.run_in_shares(ends_[count_ - 1].*end, [&](Index index, Index worker) {
       const Index i =
           std::partition_point(ends_, ends_ + count_, [&](const Ends& e) { return e.*end <= index; }) - ends_;
       Scratch own(workspaces_ + worker * stride_);

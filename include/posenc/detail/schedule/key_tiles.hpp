@@ -8,6 +8,9 @@ namespace posenc::detail {
 
 inline constexpr Index most_tile_keys = 256;
 
+/// The most keys that a panel of queries takes at a time. Their scores stay in the first-level cache.
+inline constexpr Index panel_keys = 128;
+
 /// What bounds a tile's share of the result. Known only for prepared keys under a bias, and only where all is finite.
 template <class Scalar>
 struct TileBounds {
@@ -68,6 +71,7 @@ struct KeyTile {
   TileOperand<Scalar> k, v;
   TileBounds<Scalar> bounds = {};
   ReadAhead ahead = {};
+  const Scalar* pairs = nullptr;  // if given, the keys again, densely, as bfloat16
 
   bool is_packed() const { return k.is_packed; }
 

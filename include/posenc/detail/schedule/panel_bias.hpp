@@ -112,7 +112,9 @@ class PanelBias {
 
   void write_given(Index batch, const Query& query, Span keys, Scalar* zeros) const {
     const Visibility& visible = p_.visible;
-    tiles_.add_given(given_row<Scalar>(visible, batch, query, keys.first, keys), zeros);
+    ScoreRow<Scalar> row{{0, keys.size()}};
+    set_given(row, visible, batch, query, keys.first);
+    tiles_.add_given(row, zeros);
     if (visible.mask.extent(3) == 1 && !visible.mask(batch, query.head, query.query, 0))
       std::fill_n(zeros, keys.size(), hidden<Scalar>);
   }

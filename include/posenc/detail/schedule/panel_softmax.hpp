@@ -48,13 +48,21 @@ class PanelSoftmax {
       };
       if (is_negligible(panel, tile, bound)) return false;
     }
-    kernels_.score[to_size(panel.packs - 1)](tile.rows(tile.k, keys), panel.q, scores_, tile.ahead);
+    multiply_keys(panel, tile, keys);
     for (Index i = 0; softcap > 0 && i < panel.count; i += pack_) kernels_.softcap(scores_ + i, keys.size(), softcap);
     if (has_bias_) bias_.add_found(panel, keys.size(), scores_);
     if (p_.visible.has_masks()) bias_.add_given(panel, batch, keys, scores_);
     if (keys.within(panel.all).size() < keys.size()) hide_outside_ranges(panel, keys);
     for (Index i = 0; i < panel.count; i += pack_) kernels_.maxima(scores_ + i, keys.size(), maxima_.data() + i);
     return !is_negligible(panel, tile, [this](Index r) { return maxima_[to_size(r)]; });
+  }
+
+  void multiply_keys(const Panel& panel, Tile& tile, Span keys) const {
+    Matrix<const Scalar> k = tile.rows(tile.k, keys);
+    const Index pairs = p_.head_dim / 2;
+    if (tile.pairs != nullptr) k = {tile.pairs + (keys.first - tile.keys.first) * pairs, k.rows, pairs, pairs};
+    const auto score = (tile.pairs != nullptr ? kernels_.score_pairs : kernels_.score)[to_size(panel.packs - 1)];
+    score(k, panel.q, static_cast<Scalar>(p_.scale), scores_, tile.ahead);
   }
 
   void add_values(Panel& panel, const Tile& tile, Span keys, ReadAhead& ahead) {

@@ -7,8 +7,9 @@
 // holding NaN: it neither spoils the bounds nor calls for a NaN-safe pass.
 #pragma once
 
+#include "choices.hpp"
 #include "covered_keys.hpp"
-#include "query_panel.hpp"
+#include "key_tiles.hpp"
 
 namespace posenc::detail {
 
@@ -16,8 +17,7 @@ template <class Scalar>
 class PreparedKeys {
  public:
   /// Whether a call's tiles take any work.
-  static bool need_preparing(const AttentionCall<Scalar>& p) { return scalars_per_key(p) > 0 || p.hooks.add_bias; }
-  static Index scalars_per_key(const AttentionCall<Scalar>& p) { return key_stride(p) + value_stride(p); }
+  static bool need_preparing(const AttentionCall<Scalar>& p) { return key_stride(p) + value_stride(p) > 0 || p.hooks.add_bias; }
 
   /// With room for the needed keys of `heads` KV heads that are prepared ahead, or with 0 for a tile for each worker.
   PreparedKeys(const AttentionCall<Scalar>& call, Scratch& scratch, Index workers, Index heads)
@@ -25,10 +25,11 @@ class PreparedKeys {
         needed_(call.needed()),
         key_stride_(key_stride(call)),
         value_stride_(value_stride(call)),
+        pairs_(scores_by_pairs(call) ? call.head_dim / 2 : 0),
         first_tile_(needed_.first / panel_keys),
         tiles_(needed_.empty() ? 0 : divide_up(needed_.last, panel_keys) - first_tile_),
         heads_(heads),
-        data_(scratch, heads > 0 ? heads * tiles_ : workers, panel_keys * (key_stride_ + value_stride_)),
+        data_(scratch, heads > 0 ? heads * tiles_ : workers, panel_keys * (key_stride_ + value_stride_ + pairs_)),
         bounds_(scratch.take<TileBounds<Scalar>>(heads > 0 ? heads * tiles_ : workers)),
         covered_(call, scratch, heads > 0) {}
 
@@ -45,6 +46,7 @@ class PreparedKeys {
     const auto [k, v] = rows_of(head, keys, slot);
     if (key_stride_ > 0) p_.source.load_keys(head, keys, k.data);
     if (value_stride_ > 0) p_.source.load_values(head, keys, v.data, v.stride);
+    if (pairs_ > 0) p_.source.copy_keys(head, keys, pairs_of(slot));
     bounds_[slot] = {};
     if (!p_.hooks.add_bias && !(may_hide(p_) && has_nan(v))) return;
 
@@ -65,14 +67,15 @@ class PreparedKeys {
     if (heads_ == 0) prepare(head, index, worker);
     const auto [k, v] = rows_of(head, keys_of(index), slot);
     return {keys_of(index), TileOperand<Scalar>::rows(kernels<ColumnKernels<Scalar>>().dot_in_order, k),
-            TileOperand<Scalar>::rows(kernels<ProductKernels<Scalar>>().multiply, v), bounds_[slot]};
+            TileOperand<Scalar>::rows(kernels<ProductKernels<Scalar>>().multiply, v), bounds_[slot], {}, pairs_ > 0 ? pairs_of(slot) : nullptr};
   }
 
   /// Fetches what tile() will read for a key.
   ReadAhead ahead(KvHead head, Index key) const {
     const Index index = key / panel_keys - first_tile_;
     const Span keys = keys_of(index);
-    const auto [k, v] = rows_of(head, keys, slot_of(head, index, 0));
+    auto [k, v] = rows_of(head, keys, slot_of(head, index, 0));
+    if (pairs_ > 0) k = {pairs_of(slot_of(head, index, 0)), k.rows, pairs_, pairs_};
     const KeyRun run = p_.source.run(head, keys);
     const auto fetch = [&](const Matrix<Scalar>& rows, const Region& x) -> ReadAhead::Rows {
       if (heads_ == 0)
@@ -97,7 +100,8 @@ class PreparedKeys {
     return is_fit(p, p.source.memory.k) && !p.source.has_raw_keys() ? 0 : p.head_dim;
   }
   static Index value_stride(const AttentionCall<Scalar>& p) {
-    return is_fit(p, p.source.memory.v) && !may_hide(p) ? 0 : spread_stride<Scalar>(p.value_dim);
+    const bool repays_copy = p.group() * p.queries >= 1024 && p.source.memory.v.strides[2] % 512 == 0;
+    return is_fit(p, p.source.memory.v) && !may_hide(p) && !repays_copy ? 0 : spread_stride<Scalar>(p.value_dim);
   }
 
   static bool is_fit(const AttentionCall<Scalar>& p, const Operand<Scalar>& x) {
@@ -118,6 +122,8 @@ class PreparedKeys {
   Index slot_of(KvHead head, Index index, Index worker) const {
     return heads_ == 0 ? worker : (head.batch * p_.kv_heads + head.head) % heads_ * tiles_ + index;
   }
+
+  Scalar* pairs_of(Index slot) const { return data_[slot] + panel_keys * (key_stride_ + value_stride_); }
 
   std::array<Matrix<Scalar>, 2> rows_of(KvHead head, Span keys, Index slot) const {
     const auto rows = [&](const Region& x, Scalar* copy, Index stride) -> Matrix<Scalar> {
@@ -147,7 +153,7 @@ class PreparedKeys {
 
   const AttentionCall<Scalar>& p_;
   Span needed_;
-  Index key_stride_, value_stride_, first_tile_, tiles_, heads_;
+  Index key_stride_, value_stride_, pairs_, first_tile_, tiles_, heads_;
   Slots<Scalar> data_;
   TileBounds<Scalar>* bounds_;
   CoveredKeys covered_;

@@ -45,6 +45,7 @@ class QueryBlock {
         rows_(states.rows(state)),
         out_(states.sums(state)) {}
 
+  KvHead kv_head() const { return queries_.kv_head; }
   Index count() const { return count_; }
   const Scalar* q() const { return q_; }
   Row* rows() const { return rows_; }

@@ -4,12 +4,10 @@
 // end, and after every few tiles, which keeps a sum in Scalar short however many keys there are.
 #pragma once
 
+#include "choices.hpp"
 #include "query_block.hpp"
 
 namespace posenc::detail {
-
-/// The most keys that a panel takes at a time. Their scores stay in the first-level cache.
-inline constexpr Index panel_keys = 128;
 
 /// Each array has rows of `stride` columns, of which the first `packs` packs are used and the first `count` are real.
 template <class Scalar>
@@ -78,7 +76,7 @@ class QueryPanels {
       Scalar *const out = q + p_.head_dim * stride_, *const max = out + block.sums().stride * stride_;
       panel = {block.rows() + first, block.sums().from(first), count, packs, stride_, q, out, max,
                max + stride_,        max + 2 * stride_};
-      start(panel, {block.q() + first * p_.head_dim, count, p_.head_dim, p_.head_dim});
+      start(panel, block.kv_head().batch, {block.q() + first * p_.head_dim, count, p_.head_dim, p_.head_dim});
       first += count, packs_left -= packs, q += size_;
     }
   }
@@ -88,9 +86,9 @@ class QueryPanels {
   }
 
  private:
-  void start(Panel& panel, const Matrix<const Scalar>& q) const {
+  void start(Panel& panel, Index batch, const Matrix<const Scalar>& q) const {
     if (panel.count < panel.packs * tiles_.pack) std::fill_n(panel.q, p_.head_dim * stride_, Scalar{0});
-    tiles_.transpose(q, panel.q, stride_);
+    tiles_.transpose(by_pairs_ ? pairs_of(panel, batch) : q, panel.q, stride_);
     if (p_.hooks.add_bias) tiles_.squared_norms(q, panel.squared_norms);
     std::fill_n(panel.max, stride_, panel.rows->max);
     panel.clear();
@@ -101,7 +99,19 @@ class QueryPanels {
     }
   }
 
+  /// The queries' own bits, in the half of the panel's room that pairs leave free.
+  Matrix<const Scalar> pairs_of(const Panel& panel, Index batch) const {
+    const Index pairs = p_.head_dim / 2;
+    const Matrix<Scalar> rows{panel.q + pairs * stride_, panel.count, pairs, pairs};
+    for (Index r = 0; r < rows.rows; ++r) {
+      const std::byte* const from = p_.q.row(p_.origin.batch + batch, panel.rows[r].head, p_.origin.query + panel.rows[r].query);
+      std::memcpy(rows[r], from, to_size(pairs) * sizeof(Scalar));
+    }
+    return rows;
+  }
+
   const AttentionCall<Scalar>& p_;
+  bool by_pairs_ = scores_by_pairs(p_);
   const TileKernels<Scalar>& tiles_ = kernels<TileKernels<Scalar>>();
   Index stride_, size_;
   Slots<Panel> panels_;

@@ -7,14 +7,13 @@
 
 namespace posenc::detail {
 
-/// What the options say of some keys of a tile, whose column 0 is the key `first`.
+/// Points a row to the options' mask and bias for a query. Its column 0 is the key `first`.
 template <class Scalar>
-ScoreRow<Scalar> given_row(const Visibility& visible, Index batch, const Query& query, Index first, Span keys) {
-  ScoreRow<Scalar> row{.columns = keys.shifted(-first), .given_bias_varies = visible.bias.extent(3) > 1};
+void set_given(ScoreRow<Scalar>& row, const Visibility& visible, Index batch, const Query& query, Index first) {
+  row.given_bias_varies = visible.bias.extent(3) > 1;
   if (visible.mask.extent(3) > 1) row.mask = &visible.mask(batch, query.head, query.query, first);
   if (visible.bias.extent(3) > 0)
     row.given_bias = &visible.bias(batch, query.head, query.query, row.given_bias_varies ? first : 0);
-  return row;
 }
 
 template <class Scalar>
@@ -36,17 +35,11 @@ class Scorer {
 
   bool keys_in_a_run() const { return keys_in_a_run_; }
 
-  /// Makes a query row r of the panel. The caller may then narrow its columns.
-  POSENC_NOINLINE ScoreRow<Scalar>& set_row(Index r, const Query& query) {
-    ScoreRow<Scalar>& row = panel.rows[to_size(r)] = {};
-    const Visibility& visible = p_.visible;
-    Span keys = tile_.within(query.range);
-    if (visible.has_masks()) keys = visible.trimmed(batch_, query.head, query.query, keys);
-    if (keys.empty()) return row;
-    row = given_row<Scalar>(visible, batch_, query, tile_.first, keys);
-    if (biases_.active())
-      row.bias = biases_.row(batch_, query, keys, keys_in_a_run_, &bias_buffer_[to_size(r * most_tile_keys)]);
-    return row;
+  /// Makes a query row r of the panel.
+  void set_row(Index r, const Query& query) {
+    ScoreRow<Scalar>& row = panel.rows[to_size(r)];
+    row.columns = tile_.within(query.range).shifted(-tile_.first);
+    if (!is_plain_) set_additions(r, query);
   }
 
   /// Scores the rows that have been set, whose encoded queries are `q`. False, with nothing written, if none sees a
@@ -65,10 +58,20 @@ class Scorer {
   }
 
  private:
+  POSENC_NOINLINE void set_additions(Index r, const Query& query) {
+    ScoreRow<Scalar>& row = panel.rows[to_size(r)] = {};
+    const Span keys = p_.visible.trimmed(batch_, query.head, query.query, tile_.within(query.range));
+    if (keys.empty()) return;
+    row.columns = keys.shifted(-tile_.first);
+    set_given(row, p_.visible, batch_, query, tile_.first);
+    if (biases_.active())
+      row.bias = biases_.row(batch_, query, keys, keys_in_a_run_, &bias_buffer_[to_size(r * most_tile_keys)]);
+  }
+
   const Problem& p_;
   const BiasTable<Scalar>& biases_;
   Index batch_;
-  bool keys_in_a_run_ = true;
+  bool is_plain_ = !biases_.active() && !p_.visible.has_masks(), keys_in_a_run_ = true;
   Span tile_;
   alignas(alignment) std::array<Scalar, panel_rows * most_tile_keys> bias_buffer_;
 };

@@ -22,15 +22,15 @@ class StreamedKeys {
       : p_(call),
         kv_(call.source.memory),
         side_by_side_(side_by_side),
+        tile_size_(fitting_tile_size()),
         copies_keys_(call.source.has_raw_keys() || !is_fit(kv_.k)),
         value_stride_(is_fit(kv_.v) ? 0 : spread_stride<Scalar>(call.value_dim)),
         keys_(scratch.take<Scalar>(copies_keys_ ? tile_size() * call.head_dim : 0)),
         values_(scratch.take<Scalar>(tile_size() * value_stride_)),
         pages_(call, scratch, heads, side_by_side) {}
 
-  Index tile_size() const {
-    return ((p_.head_dim + p_.value_dim) * kv_.k.element_size > 512 ? 64 : 128) / (side_by_side_ ? 2 : 1);
-  }
+  Index tile_size() const { return tile_size_; }
+  Index key_bytes() const { return p_.head_dim * kv_.k.element_size + p_.value_dim * kv_.v.element_size; }
 
   /// It starts at the first of `keys` that is in any query's range.
   Span first_tile(KvHead head, Span keys) const {
@@ -38,11 +38,11 @@ class StreamedKeys {
     return p_.source.is_paged() ? keys.piece(0, tile_size()) : p_.source.run(head, keys.piece(0, tile_size())).keys;
   }
 
-  /// While it is used, it fetches the `next` keys.
-  POSENC_NOINLINE KeyTile<Scalar> tile(KvHead head, Span keys, Span next) {
+  /// While it is used, it fetches the `next` keys of a head. In pages, that must be its own.
+  POSENC_NOINLINE KeyTile<Scalar> tile(KvHead head, Span keys, KvHead next_head, Span next) {
     const bool paged = p_.source.is_paged();
     const KeyRun run = paged ? KeyRun() : p_.source.run(head, keys);
-    KeyTile<Scalar> tile = paged ? pages_.tile(head.head, keys, next) : in_runs(run, p_.source.run(head, next));
+    KeyTile<Scalar> tile = paged ? pages_.tile(head.head, keys, next) : in_runs(run, p_.source.run(next_head, next));
     tile.ahead.spread_over(keys.size() * work_per_key_);
     if (run.needs_encoding || !is_fit(kv_.k)) {
       p_.source.load_keys(head, keys, keys_);
@@ -57,6 +57,15 @@ class StreamedKeys {
   }
 
  private:
+  /// Each tile costs some bookkeeping for each row, but panels want it in the first-level cache, and heads side by side
+  /// want all of theirs in the second.
+  Index fitting_tile_size() const {
+    const Index bytes = side_by_side_ ? 32 << 10 : by_dot_ ? 128 << 10 : 64 << 10;
+    Index keys = by_dot_ ? most_tile_keys : panel_keys;
+    while (keys > 16 && keys * key_bytes() > bytes) keys /= 2;
+    return keys;
+  }
+
   /// Whether the products can read it where it lies.
   bool is_fit(const KeyTensor<Scalar>& x) const {
     return by_dot_ ? x.dot != nullptr : suits_panels(x) && !p_.source.is_paged();
@@ -77,7 +86,9 @@ class StreamedKeys {
   const KeyValues<Scalar>& kv_;
   const ProductKernels<Scalar>& products_ = kernels<ProductKernels<Scalar>>();
   Index work_per_key_ = p_.group() * p_.queries * (p_.head_dim + p_.value_dim);
-  bool by_dot_ = scores_by_dot(p_), side_by_side_, copies_keys_;
+  bool by_dot_ = scores_by_dot(p_), side_by_side_;
+  Index tile_size_;
+  bool copies_keys_;
   Index value_stride_;  // of the copies; 0 where none are made
   Scalar *keys_, *values_;
   PagedTiles<Scalar> pages_;

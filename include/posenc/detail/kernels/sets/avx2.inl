@@ -36,6 +36,7 @@ POSENC_INLINE void narrow(Floats x, Eigen::half* to) {
 }
 
 void fraction(auto...) = delete;
+void multiply_add_pairs(auto...) = delete;
 
 /// The high halves of 16 floats, rounded by their low halves to nearest, with ties to even. A NaN's low half must be 0,
 /// as it is in all that arithmetic makes of bfloat16.

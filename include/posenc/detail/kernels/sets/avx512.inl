@@ -89,6 +89,16 @@ POSENC_INLINE void narrow(Floats x, Eigen::bfloat16* to) {
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_cvtepi32_epi16(_mm512_srli_epi32(kept, 16)));
 }
 
+#if defined(POSENC_DISPATCH)
+/// c + the two products of each lane's bfloat16, which are exact. Its intrinsic would need a set of its own.
+POSENC_INLINE Floats multiply_add_pairs(Floats a, Floats b, Floats c) {
+  __asm__("vdpbf16ps {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
+  return c;
+}
+#else
+void multiply_add_pairs(auto...) = delete;
+#endif
+
 #define POSENC_X86_BITS 512
 #define POSENC_X86(intrinsic) _mm512_##intrinsic
 #include "x86.inl"

@@ -56,6 +56,7 @@ POSENC_INLINE auto equal(auto a, auto b) { return eigen::pcmp_eq(a, b); }
 POSENC_INLINE auto blend(auto mask, auto a, auto b) { return eigen::pselect(mask, a, b); }
 POSENC_INLINE auto nearest_whole(auto x) { return eigen::print(x); }
 void fraction(auto...) = delete;
+void multiply_add_pairs(auto...) = delete;
 POSENC_INLINE auto sum(auto x) { return eigen::predux(x); }
 POSENC_INLINE auto maximum(auto x) { return eigen::predux_max(x); }
 

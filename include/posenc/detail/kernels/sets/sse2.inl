@@ -33,6 +33,7 @@ void narrow_both(auto...) = delete;
 POSENC_INLINE auto as_unzipped(auto x) { return x; }
 
 void fraction(auto...) = delete;
+void multiply_add_pairs(auto...) = delete;
 
 #define POSENC_X86_BITS 128
 #define POSENC_X86(intrinsic) _mm_##intrinsic
