@@ -78,8 +78,8 @@ class Life {
     append(room());
     append(random_.whole(1, options_.capacity));
     for (Index kind = 0; kind < kinds_of_misuse; ++kind) misuse(kind);
-    const Index many = 2 * 2048 / (options_.batch * heads_ * size()) + 300;  // two threads' scores, in two blocks
-    if (pair_.list.places()) pair_.clear(), append(room());                  // so many queries would have no positions
+    const Index many = 300;                                  // two blocks
+    if (pair_.list.places()) pair_.clear(), append(room());  // so many queries would have no positions
     oracle::Problem p = {.q = queries(many), .query_offset = 0};
     draw_scoring(random_, p, size());
     EXPECT_TRUE(pair_.matches(subject_.formula, p, {.threads = pool}));

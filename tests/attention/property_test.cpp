@@ -20,8 +20,9 @@ class RandomAttention : public testing::TestWithParam<Regime> {
     const std::uint64_t end = first_seed + GetParam().problems / thinning;
     for (std::uint64_t seed = first_seed; seed < end; ++seed) {
       const auto [subject, problem, memory] = draw_trial<Scalar>(GetParam(), seed);
-      EXPECT_TRUE((matches_oracle<Scalar, Q, Kv>(subject.encoding, subject.formula, problem,
-                                                 {.reference = reference, .memory = memory})))
+      EXPECT_TRUE(
+          (matches_oracle<Scalar, Q, Kv>(subject.encoding, subject.formula, problem,
+                                         {.reference = reference, .memory = memory, .only_output = seed % 3 == 2})))
           << "seed " << seed;
     }
   }

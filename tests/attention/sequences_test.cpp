@@ -213,11 +213,11 @@ TEST(PagedSequences, IdleSlotsAloneTakeABroadcastMaskAndNoWeights) {
 }
 
 TEST(Sequences, ThoseThatAreEachTooSmallForThreadsShareThemTogether) {
-  for (const std::int32_t length : {3, 17}) {  // read where they lie, and packed
+  for (const std::int32_t length : {7, 17}) {  // few queries, and many
     Sequences<float> all{Joining::packed, {NoPE<float>()}, oracle::problem({1, 4, 200 * length, 8}, 1, 200 * length)};
     for (int i = 0; i < 200; ++i) all.starts.push_back(all.starts.back() + length);
     all.key_starts = all.starts;
-    WatchedPool pool(3);
+    UsersPool pool(3);
     attend(all.subject.encoding, all.solo(0), {.threads = pool});
     EXPECT_FALSE(pool.was_used());
     expect_solo_results(all, attend_packed(all, {.threads = pool}));

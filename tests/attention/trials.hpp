@@ -68,13 +68,6 @@ inline oracle::Problem draw_reach(Random& random, Index queries, Index keys) {
   return p;
 }
 
-/// How many keys some query has in reach.
-inline Index keys_in_reach(const oracle::Problem& p, Index queries, Index keys) {
-  const Index first = p.query_offset.value_or(keys - queries), window = p.window.value_or(2 * (queries + keys));
-  const Index last = first + queries - 1 + (p.causal ? 0 : window - 1);
-  return std::max<Index>(std::min(last + 1, keys) - std::max<Index>(first - window + 1, 0), 0);
-}
-
 /// The options that change the scores, for a problem that has its queries.
 inline void draw_scoring(Random& random, oracle::Problem& p, Index keys) {
   const Shape scores = {p.q.extent(0), p.q.extent(1), p.q.extent(2), keys};
@@ -117,17 +110,6 @@ inline void draw_layer_options(Random& random, oracle::Problem& p, Index keys) {
   }
 }
 
-/// Leaves all keys that were in reach in reach of some query.
-inline void keep_the_reach(oracle::Problem& p, Index keys) {
-  const Index queries = p.q.extent(2);
-  if (p.chunk && (queries < keys || p.query_offset)) p.chunk.reset();
-  for (Index b = 0; b < p.key_ranges.extent(0); ++b) {
-    for (const Index i : {Index{0}, queries - 1})
-      p.key_ranges(b, 0, i, 0) = 0, p.key_ranges(b, 0, i, 1) = static_cast<double>(keys);
-  }
-  if (p.query_offset || queries > keys) p.key_ranges = {};
-}
-
 /// The sizes to draw from, and how many problems to draw.
 struct Regime {
   const char* name;
@@ -136,7 +118,7 @@ struct Regime {
   bool for_threads = false;
 };
 
-/// Its problems are all large enough to be shared among threads. Small ones make up for it with a long batch.
+/// Its problems all have two tasks or more.
 constexpr Regime for_threads(Regime regime) {
   regime.for_threads = true;
   return regime;
@@ -165,13 +147,6 @@ inline Memory draw_memory(Random& random) {
           .misalignment = random.whole(0, 3)};
 }
 
-/// The shortest batch that gives three threads their 2,048 scores each, in two tasks or more. Where few keys are in
-/// reach it would be very long, so the problem loses its window and offset.
-inline Index batch_for_threads(oracle::Problem& p, Index heads, Index queries, Index keys) {
-  if (4 * keys_in_reach(p, queries, keys) < keys) p.window = p.query_offset = std::nullopt;
-  return std::max<Index>(1 + 3 * 2048 / (heads * queries * keys_in_reach(p, queries, keys)), 2);
-}
-
 template <class Scalar>
 Trial<Scalar> draw_trial(const Regime& regime, std::uint64_t seed) {
   Random random(seed);
@@ -195,7 +170,7 @@ Trial<Scalar> draw_trial(const Regime& regime, std::uint64_t seed) {
   Trial<Scalar> trial = {draw_subject<Scalar>(random, heads, head_dim), draw_reach(random, queries, keys),
                          draw_memory(random)};
   oracle::Problem& p = trial.problem;
-  if (regime.for_threads) batch = std::max(batch, batch_for_threads(p, heads, queries, keys));
+  if (regime.for_threads) batch = std::max<Index>(batch, 2);
   p.q = noise({batch, heads, queries, head_dim}, random);
   p.k = noise({batch, kv_heads, keys, head_dim}, random);
   p.v = noise({batch, kv_heads, keys, value_dim}, random);
@@ -203,7 +178,6 @@ Trial<Scalar> draw_trial(const Regime& regime, std::uint64_t seed) {
   draw_scoring(random, p, keys);
   draw_positions(random, p, trial.subject.axes, trial.subject.whole_positions);
   draw_layer_options(random, p, keys);
-  if (regime.for_threads) keep_the_reach(p, keys);
   return trial;
 }
 

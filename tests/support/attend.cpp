@@ -53,6 +53,7 @@ testing::AssertionResult matches_oracle(const AnyEncoding<Scalar>& encoding, con
     tolerance(i...) = solution.tolerance.out(i...) + epsilon<Q> / 2 * (std::abs(solution.exact.out(i...)) + smallest);
   });
 
+  if (route.only_output) return near(actual.out, solution.exact.out, tolerance);
   return agrees(actual, {solution.exact, {tolerance, solution.tolerance.log_sum_exp}});
 }
 

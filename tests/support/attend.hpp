@@ -16,6 +16,8 @@ struct Route {
   Threads threads = {};
   /// Receives the attention weights.
   View<float, 4> weights = {};
+  /// Asks for no log-sum-exp, which allows some shortcuts.
+  bool only_output = false;
 };
 
 /// A problem's tensors in guarded memory, and the options that go with them.
@@ -51,6 +53,7 @@ struct Staged {
                 .attention_weights = route.weights,
                 .chunk = problem.chunk,
                 .sink_logits = sink_logits.vector()} {
+    if (route.only_output) options.log_sum_exp = {};
     if (!problem.key_ranges.empty()) options.key_ranges = key_ranges.rows();
     if (problem.query_positions) options.query_positions = positions_of(*problem.query_positions);
     if (problem.key_positions) options.key_positions = positions_of(*problem.key_positions);

@@ -1,17 +1,18 @@
-// A small call ignores its pool, and a quick one may end before a job starts. Neither tests any thread.
+// A small call ignores its pool, and a quick one may end before a job starts. Neither would test any thread.
 #pragma once
 
 #include <gtest/gtest.h>
 
 #include <atomic>
 #include <functional>
+#include <posenc/core/threads.hpp>
 #include <thread>
 #include <unsupported/Eigen/CXX11/ThreadPool>
 #include <utility>
 
 namespace posenc::test {
 
-/// Counts its jobs, and lets each one start before the caller goes on.
+/// Counts its jobs, and lets each one start before the caller goes on. Every call that has two tasks uses it.
 class WatchedPool {
  public:
   explicit WatchedPool(int threads) : pool_(threads, /*allow_spinning=*/false) {}
@@ -41,4 +42,12 @@ class WatchedPool {
   Eigen::ThreadPool pool_;  // last, so that its jobs end before the counts do
 };
 
+/// Gets jobs only where a user's pool would.
+struct UsersPool : WatchedPool {
+  using WatchedPool::WatchedPool;
+};
+
 }  // namespace posenc::test
+
+template <>
+inline constexpr bool posenc::detail::is_eager<posenc::test::WatchedPool> = true;

@@ -17,7 +17,11 @@ namespace posenc {
 
 namespace detail {
 class Team;
-}
+
+/// Tests set this for their pool, so that even a small call is shared.
+template <class Pool>
+inline constexpr bool is_eager = false;
+}  // namespace detail
 
 /// Refers to its pool, which must outlive the calls that use it.
 class Threads {
@@ -32,7 +36,8 @@ class Threads {
     }
   Threads(Pool& pool)
       : count_(detail::max_of<Index>(static_cast<Index>(pool.NumThreads()), 1)),
-        schedule_(pool, [](Pool& own, std::function<void()> job) { own.Schedule(std::move(job)); }) {}
+        schedule_(pool, [](Pool& own, std::function<void()> job) { own.Schedule(std::move(job)); }),
+        is_eager_(detail::is_eager<Pool>) {}
 
  private:
   friend class detail::Team;
@@ -42,7 +47,8 @@ class Threads {
 
   Index count_ = 1;
   detail::Callback<void(std::function<void()>)> schedule_;  // of a pool
-  Fork fork_ = nullptr;                                     // of a fork-join team
+  bool is_eager_ = false;
+  Fork fork_ = nullptr;  // of a fork-join team
 };
 
 }  // namespace posenc

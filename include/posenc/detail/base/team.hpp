@@ -25,7 +25,7 @@ class Team {
 
   /// As many threads as get the least work each.
   Team(const Threads& threads, Index work, LeastWork least)
-      : Team(threads, work / (threads.fork_ != nullptr ? least.forked : least.pooled)) {}
+      : Team(threads, threads.is_eager_ ? work : work / (threads.fork_ != nullptr ? least.forked : least.pooled)) {}
 
   /// Threads that are forked and joined for each run, unlike a pool's.
   static Threads forked(Index count, Threads::Fork fork) {
@@ -102,5 +102,11 @@ class Team {
   Threads threads_;
   Index size_;
 };
+
+/// For work that is counted in products, of which a core does about 75 in a nanosecond. Forking a thread costs a few
+/// microseconds, and waking one tens.
+inline Team team_for(const Threads& threads, Index products) {
+  return {threads, products, {.forked = 1 << 19, .pooled = 1 << 21}};
+}
 
 }  // namespace posenc::detail

@@ -61,7 +61,7 @@ inline bool has_quick_bfloat16_products() {
 /// 0 for the least set, 1 for AVX2 and 2 for AVX-512. The compiler's tests ask the operating system too.
 inline std::size_t supported_level() {
 #if defined(POSENC_DISPATCH)
-  __builtin_cpu_init();  // a static constructor may come before the one that does this
+  __builtin_cpu_init();                                // a static constructor may come before the one that does this
   const bool f16c = (CpuId(1, 0).ecx >> 29 & 1) == 1;  // which clang 14 has no name for
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !f16c) return 0;
   const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&

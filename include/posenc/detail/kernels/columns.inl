@@ -197,8 +197,10 @@ constexpr void fill_table(ColumnKernels<Scalar>& table) {
            column_maxima<Scalar>,
            exponentiate_columns<Scalar>,
            dot_in_order<Scalar>};
-  if constexpr (std::is_same_v<Scalar, float> && requires(Pack<Scalar> x) { simd::multiply_add_pairs(x.lanes, x.lanes, x.lanes); }) {
-    table.score_pairs = {score_columns<Factors::pairs, 1>, score_columns<Factors::pairs, 2>, score_columns<Factors::pairs, 3>};
+  if constexpr (std::is_same_v<Scalar, float> &&
+                requires(Pack<Scalar> x) { simd::multiply_add_pairs(x.lanes, x.lanes, x.lanes); }) {
+    table.score_pairs = {score_columns<Factors::pairs, 1>, score_columns<Factors::pairs, 2>,
+                         score_columns<Factors::pairs, 3>};
     table.pairs_are_quick = has_quick_bfloat16_products;
   }
 }

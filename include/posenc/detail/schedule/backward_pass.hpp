@@ -30,8 +30,8 @@ class BackwardPass {
         d_weights_(bias_gradient(encoding)),
         block_queries_(QueryRows<Scalar>::per_block(call, block_rows)),
         parts_(count_parts()),
-        team_(team_for(threads, scores_of(call))
-                  .at_most(min_of(p_.kv_head_count() * parts_, affordable(worker_bytes())))),
+        team_(
+            team_for(threads, work_of(call)).at_most(min_of(p_.kv_head_count() * parts_, affordable(worker_bytes())))),
         at_once_(min_of(parts_, team_.size())),
         wave_(min_of(heads_per_wave(call, team_, at_once_, head_bytes()), affordable(head_bytes()))),
         biases_(call, scratch),

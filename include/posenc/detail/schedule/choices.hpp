@@ -18,8 +18,8 @@ bool scores_by_dot(const AttentionCall<Scalar>& p) {
          (2 * p.group() * p.queries < 3 * kernels<TileKernels<Scalar>>().pack || p.visible.has_masks());
 }
 
-/// Whether many queries are scored by products of bfloat16 as they are. The weights and the backward pass, which goes by
-/// log_sum_exp, could not score them again with the same bits.
+/// Whether many queries are scored by products of bfloat16 as they are. The weights and the backward pass, which goes
+/// by log_sum_exp, could not score them again with the same bits.
 template <class Scalar>
 bool scores_by_pairs(const AttentionCall<Scalar>& p) {
   if (!p.q.holds_bfloat16() || !p.source.memory.k.holds_bfloat16() || p.head_dim % 2 != 0) return false;
@@ -28,15 +28,11 @@ bool scores_by_pairs(const AttentionCall<Scalar>& p) {
   return !p.wants_weights() && !is_given(p.options.log_sum_exp) && are_quick != nullptr && are_quick();
 }
 
-/// A measure of the work: at least the number of scores.
-inline Index scores_of(const Problem& p) {
-  return capped_product(p.batch * p.heads * p.queries, p.needed().size() + 1);
-}
-
-/// As many threads as that much work repays.
-inline Team team_for(const Threads& threads, Index scores) {
-  constexpr Index scores_per_thread = 2048;
-  return {threads, scores / scores_per_thread};
+/// A measure of the time, at least 1, in products. A key costs as much as 4 of its scores, and a query as 16.
+inline Index work_of(const Problem& p) {
+  const Index rows = p.batch * p.heads * p.queries, keys = p.needed().size();
+  const Index scores = capped_product(rows + 4 * p.kv_head_count(), keys + 16);
+  return capped_product(scores, p.head_dim + p.value_dim + 32);
 }
 
 /// How many KV heads go at a time. Threads wait for each other after each wave, so theirs has several tasks apiece and

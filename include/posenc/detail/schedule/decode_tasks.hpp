@@ -17,17 +17,17 @@ class DecodeTasks {
   /// Takes all the memory of all the calls.
   DecodeTasks(AttentionCalls<Scalar> calls, const Threads& threads, Scratch& scratch) : count_(std::ssize(calls)) {
     if (calls.empty()) return;
-    Index scores = 0;
-    for (const AttentionCall<Scalar>* call : calls) scores = min_of(scores + scores_of(*call), max_elements);
-    team_ = team_for(threads, scores);
-    const Index task_scores = team_.size() == 1 ? scores : divide_up(scores, 4 * team_.size());
+    Index work = 0;
+    for (const AttentionCall<Scalar>* call : calls) work = min_of(work + work_of(*call), max_elements);
+    team_ = team_for(threads, work);
+    const Index task_work = team_.size() == 1 ? work : divide_up(work, 4 * team_.size());
     passes_ = scratch.take<Pass>(count_);
     ends_ = scratch.take<Ends>(count_);
     const auto plan = [&](Scratch& shared) {
       // Each has its own table of biases, and sequences that share their pages could so take more than their keys do.
       for (Index i = 0, room = 1 << 21; i < count_; ++i) {
         const AttentionCall<Scalar>& call = *calls[to_size(i)];
-        std::construct_at(passes_ + i, call, scores_of(call) / task_scores, room > 0, shared);
+        std::construct_at(passes_ + i, call, work_of(call) / task_work, room > 0, shared);
         room -= call.heads * passes_[i].biases().distances().size();
       }
     };
@@ -63,13 +63,13 @@ class DecodeTasks {
     Index tasks = 0, unfinished = 0;
   };
 
-  void for_each(const Team& team, Index Ends::*end, void (Pass::*work)(Index, typename Pass::Workspace&) const) const {
+  void for_each(const Team& team, Index Ends::*end, void (Pass::*step)(Index, typename Pass::Workspace&) const) const {
     team.run_in_shares(ends_[count_ - 1].*end, [&](Index index, Index worker) {
       const Index i =
           std::partition_point(ends_, ends_ + count_, [&](const Ends& e) { return e.*end <= index; }) - ends_;
       Scratch own(workspaces_ + worker * stride_);
       typename Pass::Workspace workspace = passes_[i].workspace(own);
-      (passes_[i].*work)(index - (i > 0 ? ends_[i - 1].*end : 0), workspace);
+      (passes_[i].*step)(index - (i > 0 ? ends_[i - 1].*end : 0), workspace);
     });
   }
 

@@ -97,6 +97,15 @@ struct KeyTile {
     panel.a += columns.first;
     v.product(panel, b);
   }
+
+  /// Likewise in short sums, which lose less in rounding and whose values stay in the first-level cache.
+  POSENC_NOINLINE void add_values_in_runs(RowPanel<Scalar> panel, Span columns) {
+    constexpr Index run = 64;
+    do {
+      add_values(panel, columns.piece(0, run));
+      panel.beta = accumulate<Scalar>.data();
+    } while ((columns.first += run) < columns.last);
+  }
 };
 
 }  // namespace posenc::detail

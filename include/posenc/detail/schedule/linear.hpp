@@ -49,10 +49,10 @@ class Linear {
 template <class Scalar>
 POSENC_NOINLINE void project(const Projection<const Scalar>& projection, const Scalar* x, Index rows, Scalar* y,
                              const Threads& threads) {
-  constexpr Index block_rows = 16 * panel_rows, block_columns = 24, products_per_thread = 1 << 17;
+  constexpr Index block_rows = 16 * panel_rows, block_columns = 24;
   const Index outputs = projection.weight.extent(0), inputs = projection.weight.extent(1);
   const Index across = divide_up(outputs, block_columns);
-  const Team team(threads, capped_product(rows, outputs * inputs) / products_per_thread);
+  const Team team = team_for(threads, capped_product(rows + 4, outputs * inputs));  // a weight costs 4 products to read
   const Product<Scalar> dot = kernels<ProductKernels<Scalar>>().dot;
   team.run(divide_up(rows, block_rows) * across, [&](Index task, Index /*worker*/) {
     const Span some = Span{0, rows}.piece(task / across, block_rows);

@@ -12,7 +12,8 @@ class ProjectionBackward {
  public:
   /// For projections of up to `rows` rows, and up to `width` inputs and outputs.
   ProjectionBackward(Index rows, Index width, const Threads& threads, Scratch& scratch)
-      : team_(Team(threads, repaid_threads(rows, width * width))
+      : threads_(threads),
+        team_(team_for(threads, capped_product(rows, width * width))
                   .at_most(divide_up(max_of(rows, width), block_rows) * divide_up(width, block_columns))),
         a_blocks_(scratch, team_.size(), block_rows * block_depth),
         b_blocks_(scratch, team_.size(), block_depth * block_columns),
@@ -40,8 +41,6 @@ class ProjectionBackward {
  private:
   static constexpr Index block_rows = 16 * panel_rows, block_columns = 128, block_depth = 256;
 
-  static Index repaid_threads(Index steps, Index results) { return capped_product(steps, results) / (1 << 17); }
-
   /// c += a b, or a^T b. Each block of c has one owner, so any number of threads gives the same bits.
   POSENC_NOINLINE void add_product(const View<const Scalar, 2>& a, bool transposed, const View<const Scalar, 2>& b,
                                    const View<Scalar, 2>& c) const {
@@ -49,7 +48,8 @@ class ProjectionBackward {
     const Span all_rows{0, c.extent(0)}, all_columns{0, c.extent(1)}, all_steps{0, b.extent(0)};
     const Index across = divide_up(all_columns.size(), block_columns);
     const Index pieces = divide_up(all_steps.size(), block_depth);
-    const Team team = team_.at_most(repaid_threads(all_steps.size(), c.extent(0) * c.extent(1)));
+    const Team team =
+        team_.at_most(team_for(threads_, capped_product(all_steps.size(), c.extent(0) * c.extent(1))).size());
     team.run(divide_up(all_rows.size(), block_rows) * across, [&](Index task, Index worker) {
       const Span rows = all_rows.piece(task / across, block_rows),
                  columns = all_columns.piece(task % across, block_columns);
@@ -87,6 +87,7 @@ class ProjectionBackward {
 
   const TileKernels<Scalar>& tiles_ = kernels<TileKernels<Scalar>>();
   Product<Scalar> multiply_ = kernels<ProductKernels<Scalar>>().multiply;
+  Threads threads_;
   Team team_;
   Slots<Scalar> a_blocks_, b_blocks_;
   Slots<double> c_totals_;

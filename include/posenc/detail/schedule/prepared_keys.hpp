@@ -17,7 +17,9 @@ template <class Scalar>
 class PreparedKeys {
  public:
   /// Whether a call's tiles take any work.
-  static bool need_preparing(const AttentionCall<Scalar>& p) { return key_stride(p) + value_stride(p) > 0 || p.hooks.add_bias; }
+  static bool need_preparing(const AttentionCall<Scalar>& p) {
+    return key_stride(p) + value_stride(p) > 0 || p.hooks.add_bias;
+  }
 
   /// With room for the needed keys of `heads` KV heads that are prepared ahead, or with 0 for a tile for each worker.
   PreparedKeys(const AttentionCall<Scalar>& call, Scratch& scratch, Index workers, Index heads)
@@ -66,8 +68,12 @@ class PreparedKeys {
     const Index index = key / panel_keys - first_tile_, slot = slot_of(head, index, worker);
     if (heads_ == 0) prepare(head, index, worker);
     const auto [k, v] = rows_of(head, keys_of(index), slot);
-    return {keys_of(index), TileOperand<Scalar>::rows(kernels<ColumnKernels<Scalar>>().dot_in_order, k),
-            TileOperand<Scalar>::rows(kernels<ProductKernels<Scalar>>().multiply, v), bounds_[slot], {}, pairs_ > 0 ? pairs_of(slot) : nullptr};
+    return {keys_of(index),
+            TileOperand<Scalar>::rows(kernels<ColumnKernels<Scalar>>().dot_in_order, k),
+            TileOperand<Scalar>::rows(kernels<ProductKernels<Scalar>>().multiply, v),
+            bounds_[slot],
+            {},
+            pairs_ > 0 ? pairs_of(slot) : nullptr};
   }
 
   /// Fetches what tile() will read for a key.

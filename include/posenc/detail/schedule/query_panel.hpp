@@ -104,7 +104,8 @@ class QueryPanels {
     const Index pairs = p_.head_dim / 2;
     const Matrix<Scalar> rows{panel.q + pairs * stride_, panel.count, pairs, pairs};
     for (Index r = 0; r < rows.rows; ++r) {
-      const std::byte* const from = p_.q.row(p_.origin.batch + batch, panel.rows[r].head, p_.origin.query + panel.rows[r].query);
+      const std::byte* const from =
+          p_.q.row(p_.origin.batch + batch, panel.rows[r].head, p_.origin.query + panel.rows[r].query);
       std::memcpy(rows[r], from, to_size(pairs) * sizeof(Scalar));
     }
     return rows;

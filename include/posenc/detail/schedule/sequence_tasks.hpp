@@ -20,7 +20,7 @@ class SequenceTasks {
     if (calls.empty()) return;
     threads_ = calls.front()->options.threads;
     const auto need = [&](Index i, const Threads& threads) {
-      Need found{scores_of(*calls[to_size(i)])};
+      Need found{work_of(*calls[to_size(i)])};
       found.bytes = Scratch::bytes_taken_by([&](Scratch& own) { found.threads = make(i, threads, own).threads(); });
       return found;
     };
@@ -35,28 +35,28 @@ class SequenceTasks {
 
  private:
   struct Need {
-    Index scores = 0, bytes = 0, threads = 0;
+    Index work = 0, bytes = 0, threads = 0;
   };
 
   template <class = void>
   void plan(Scratch& scratch, Callback<Need(Index, const Threads&)> need) {
     order_ = scratch.take<Index>(count_);
     Need* const alone = scratch.take<Need>(count_);
-    Index scores = 0, long_bytes = 0;
-    for (Index i = 0; i < count_; ++i) scores = min_of(scores + (alone[i] = need(i, {})).scores, max_elements);
-    const Team all = team_for(threads_, scores);
+    Index work = 0, long_bytes = 0;
+    for (Index i = 0; i < count_; ++i) work = min_of(work + (alone[i] = need(i, {})).work, max_elements);
+    const Team all = team_for(threads_, work);
     for (Index i = 0; all.size() > 1 && i < count_; ++i) {
-      if (alone[i].scores < scores / (4 * all.size())) continue;  // too short to keep the other threads waiting
+      if (alone[i].work < work / (4 * all.size())) continue;  // too short to keep the other threads waiting
       const Need shared = need(i, threads_);
-      if (shared.threads < min_of(all.size(), scores / shared.scores)) continue;  // more work at once as tasks
-      order_[long_++] = i, alone[i].scores = 0;
+      if (shared.threads < min_of(all.size(), work / shared.work)) continue;  // more work at once as tasks
+      order_[long_++] = i, alone[i].work = 0;
       long_bytes = max_of(long_bytes, shared.bytes);
     }
     Index placed = long_;
-    for (Index least = Index{1} << (std::bit_width(to_size(scores + 1)) - 1); least > 0; least /= 2) {
+    for (Index least = Index{1} << (std::bit_width(to_size(work + 1)) - 1); least > 0; least /= 2) {
       for (Index i = 0; i < count_; ++i) {
-        if (alone[i].scores < least) continue;
-        order_[placed++] = i, alone[i].scores = 0;
+        if (alone[i].work < least) continue;
+        order_[placed++] = i, alone[i].work = 0;
         stride_ = max_of(stride_, alone[i].bytes);
       }
     }

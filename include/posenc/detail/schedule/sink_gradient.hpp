@@ -28,7 +28,9 @@ class SinkGradient {
       : p_(call),
         d_out_(d_out),
         gradient_(gradient),
-        team_(team_for(call.options.threads, call.batch * gradient.extent(0) * call.queries).at_most(call.heads)),
+        team_(team_for(call.options.threads,
+                       capped_product(call.batch * gradient.extent(0) * call.queries, 16 * (call.value_dim + 32)))
+                  .at_most(call.heads)),
         rows_(scratch, team_.size(), is_given(gradient) ? 2 * call.value_dim : 0) {}
 
   void add() const {

@@ -4,7 +4,7 @@
 // with those weights. When m rises, both sums shrink by e^(old m - new m).
 //
 // Values are summed in Scalar until that partial sum outweighs the next tile's by 8 to 1. It is then flushed to totals
-// in double, so all the additions between tiles cost 9 roundings at most, however many keys there are.
+// in double, so the additions between tiles cost no more than those of 9 tiles, however many keys there are.
 #pragma once
 
 #include "scorer.hpp"
@@ -74,7 +74,7 @@ class SoftmaxStep {
     std::array<Scalar, panel_rows> beta;
     to_weights(rows, out, beta.data());
     const RowPanel<Scalar> weights{count, scores_.data(), most_tile_keys, out.partial, out.stride, beta.data()};
-    if (!skips_hidden) return tile.add_values(weights, panel.columns);
+    if (!skips_hidden) return tile.add_values_in_runs(weights, panel.columns);
     if (!panel.nan_safe) return add_visible(tile, weights, ~0U);
     for (Index r = 0; r < count; ++r) {
       kernels<RowKernels<Scalar>>().scale({panel.scores[r] + panel.columns.first, 1, panel.columns.size(), 0},
@@ -128,7 +128,7 @@ class SoftmaxStep {
     for (Span run{columns.first, columns.first}; run.first < columns.last; run.first = ++run.last) {
       while (run.last < columns.last && (seen_by_[to_size(run.last)] & rows) != 0) ++run.last;
       if (run.empty() && run.first > columns.first) continue;  // the first, even if empty, shrinks the sums
-      tile.add_values(weights, run);
+      tile.add_values_in_runs(weights, run);
       weights.beta = accumulate<Scalar>.data();
     }
   }
