@@ -6,7 +6,7 @@
 // The work is bound by memory, so rows go in the order in which they lie: a group is all the heads where a token's lie
 // together, and else 4. Only the fetching hops between 4 streams, which get about a fifth more from memory than one.
 
-/// Turns some columns of x, [heads, tokens, rotary_dim].
+/// Turns some pairs in every row of x, [1, heads, tokens, head_dim].
 template <class Scalar, class T, bool Interleaved>
 class Turner {
   using P = Pack<Scalar>;
@@ -44,8 +44,8 @@ class Turner {
         first_(x.data + (rotation.offset + (Interleaved ? 2 : 1) * columns.first) * Index{sizeof(T)}),
         heads_(x.extents[1]),
         tokens_(x.extents[2]),
-        head_stride_(x.strides[1]),
-        token_stride_(x.strides[2]) {}
+        head_stride_(heads_ > 1 ? x.strides[1] : 0),  // an axis of extent 1 may have any stride, however large
+        token_stride_(tokens_ > 1 ? x.strides[2] : 0) {}
 
   T* row(Index head, Index token) const {
     return reinterpret_cast<T*>(first_ + (head * head_stride_ + token * token_stride_));
@@ -82,7 +82,7 @@ class Turner {
     }
   }
 
-  bool heads_together() const { return std::abs(head_stride_) < std::abs(token_stride_); }
+  bool heads_together() const { return tokens_ == 1 || std::abs(head_stride_) < std::abs(token_stride_); }
 
   /// The streams are a group's heads or, where heads lie together, the quarters of up to 16 KB of tokens.
   Window window() const {
