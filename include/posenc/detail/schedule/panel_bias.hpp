@@ -38,10 +38,11 @@ class PanelBias {
     for (Index pack = 0; pack < panel.packs; ++pack) {
       const Queries queries = queries_of(panel, pack);
       Scalar* const rows = rows_ + pack * size();
-      const Scalar*& run = runs_[to_size(pack)];
-      run = keys_in_a_run && is_run(batch, queries) ? biases_.row(batch, queries.back(), keys, true, nullptr) : nullptr;
-      if (run != nullptr) {
-        largest[pack] = tiles_.maximum(run, keys.size() + std::ssize(queries) - 1);
+      Run& run = runs_[to_size(pack)] = {};
+      if (keys_in_a_run && is_run(batch, queries)) {
+        run = {biases_.row(batch, queries.back(), keys, true, nullptr), keys.size() + std::ssize(queries) - 1};
+        run.is_level = std::memcmp(run.first, run.first + 1, to_size(run.size - 1) * sizeof(Scalar)) == 0;
+        largest[pack] = run.is_level ? *run.first : tiles_.maximum(run.first, run.size);
         continue;
       }
       std::fill_n(rows, size(), hidden<Scalar>);
@@ -59,12 +60,16 @@ class PanelBias {
   /// Adds what has been found.
   POSENC_NOINLINE void add_found(const Panel& panel, Index keys, Scalar* scores) const {
     for (Index pack = 0; pack < panel.packs; ++pack, scores += tiles_.pack) {
-      if (const Scalar* const run = runs_[to_size(pack)]) {
-        const Index queries = std::ssize(queries_of(panel, pack));
-        std::fill_n(std::reverse_copy(run, run + keys + queries - 1, spare()), tiles_.pack - queries, Scalar{0});
-        columns_.add_bias(scores, keys, spare() + keys - 1, -1);
-      } else {
+      const Run& run = runs_[to_size(pack)];
+      if (run.first == nullptr) {
         add_rows({rows_ + pack * size(), tiles_.pack, keys, panel_keys}, scores);
+      } else if (run.is_level) {
+        std::fill_n(spare(), tiles_.pack, *run.first);
+        columns_.add_bias(scores, keys, spare(), 0);
+      } else {
+        std::fill(std::reverse_copy(run.first, run.first + run.size, spare()), spare() + keys - 1 + tiles_.pack,
+                  Scalar{0});
+        columns_.add_bias(scores, keys, spare() + keys - 1, -1);
       }
     }
   }
@@ -89,6 +94,13 @@ class PanelBias {
 
  private:
   using Queries = std::span<const RunningRow<Scalar>>;
+
+  /// Of the table, from the last query's first key to the first query's last key.
+  struct Run {
+    const Scalar* first = nullptr;
+    Index size = 0;
+    bool is_level = false;  // as in a far bucket
+  };
 
   Index size() const { return tiles_.pack * panel_keys; }
   Scalar* spare() const { return rows_ + query_packs * size(); }
@@ -128,8 +140,8 @@ class PanelBias {
   const BiasTable<Scalar>& biases_;
   const TileKernels<Scalar>& tiles_ = kernels<TileKernels<Scalar>>();
   const ColumnKernels<Scalar>& columns_ = kernels<ColumnKernels<Scalar>>();
-  Scalar* rows_;                                      // [pack][query][key], and room for one pack's columns
-  std::array<const Scalar*, query_packs> runs_ = {};  // from the last query's first key; null for a pack in `rows_`
+  Scalar* rows_;                            // [pack][query][key], and room for one pack's columns
+  std::array<Run, query_packs> runs_ = {};  // none for a pack that is in `rows_`
 };
 
 }  // namespace posenc::detail

@@ -74,8 +74,8 @@ class PrefillPass {
     const Index in_wave = task % (wave_ * blocks_), together = team_.size() * blocks_, turn = in_wave % together;
     const Span wave = Span{0, p_.kv_head_count()}.piece(task / (wave_ * blocks_), wave_);
     const Span heads = wave.piece(in_wave / together, team_.size());
-    return {p_, p_.kv_head(heads.first + turn % heads.size()),
-            Span{0, p_.queries}.piece(blocks_ - 1 - turn / heads.size(), block_queries_)};
+    const Index last = p_.queries - turn / heads.size() * block_queries_;
+    return {p_, p_.kv_head(heads.first + turn % heads.size()), {max_of<Index>(last - block_queries_, 0), last}};
   }
 
   // Tiles go back from the queries' own, then on from it. The heaviest keys tend to be near, and once they are seen

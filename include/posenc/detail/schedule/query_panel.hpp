@@ -65,13 +65,14 @@ class QueryPanels {
     return {panels_[slot], to_size(divide_up(block.count(), stride_))};
   }
 
-  /// The packs are shared out evenly, as a panel of one is slow.
+  /// The packs are shared out evenly, as a panel of one is slow. The first queries, which may see the fewest keys, get
+  /// the narrower panels.
   POSENC_NOINLINE void start(const QueryBlock<Scalar>& block, Index slot) const {
     const std::span<Panel> panels = of(block, slot);
     Index first = 0, packs_left = divide_up(block.count(), tiles_.pack), panels_left = std::ssize(panels);
     Scalar* q = data_[slot];
     for (Panel& panel : panels) {
-      const Index packs = divide_up(packs_left, panels_left--);
+      const Index packs = packs_left / panels_left--;
       const Index count = min_of(packs * tiles_.pack, block.count() - first);
       Scalar *const out = q + p_.head_dim * stride_, *const max = out + block.sums().stride * stride_;
       panel = {block.rows() + first, block.sums().from(first), count, packs, stride_, q, out, max,
