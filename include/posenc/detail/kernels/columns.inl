@@ -1,4 +1,4 @@
-// Attention for a panel of queries, which run along the lanes: up to three packs of them, each query a column.
+// Attention for a panel of queries, which run along the lanes: a few packs of them, each query a column.
 //
 //   scores [keys x queries]       =  k [keys x head_dim]  q [head_dim x queries]
 //   out    [value_dim x queries] +=  v^T [value_dim x keys]  weights [keys x queries]
@@ -6,12 +6,13 @@
 // Both products broadcast the elements of k and v, so those are read as they lie, and any head size fills the lanes.
 // The other factor is narrow and stays in the first-level cache. The softmax never works across lanes.
 
+inline constexpr Index most_packs = simd::registers > 16 ? 4 : 3;
+
 /// A strip of 8 x 3 accumulators leaves eight of 32 registers for operands, and one of 4 x 3 leaves four of 16.
 template <Index Packs>
-inline constexpr Index strip_rows = Packs == 1 ? 8 : simd::registers / 4;
-
-template <class Scalar>
-inline constexpr Index column_stride = query_packs * Pack<Scalar>::size;
+inline constexpr Index strip_rows = Packs == 1   ? 8
+                                    : Packs == 4 ? 4
+                                                 : simd::registers / 4;
 
 /// What a strip multiplies. In `pairs`, each element holds the bits of two bfloat16.
 enum class Factors { keys, pairs, values };
@@ -25,7 +26,7 @@ POSENC_INLINE void multiply_strip(const A& a, const Scalar* b, Index depth, Read
   const auto add_step = [&](Index step) {
     P packs[Packs];
     POSENC_UNROLL
-    for (Index j = 0; j < Packs; ++j) packs[j] = P::load(b + step * column_stride<Scalar> + j * P::size);
+    for (Index j = 0; j < Packs; ++j) packs[j] = P::load(b + (step * Packs + j) * P::size);
     POSENC_UNROLL
     for (Index i = 0; i < Rows * Packs; ++i) {
       if constexpr (Kind == Factors::pairs) {
@@ -68,89 +69,89 @@ void score_columns(const Matrix<const Scalar>& keys, const Scalar* q, [[maybe_un
     POSENC_UNROLL
     for (Index i = 0; i < rows * Packs; ++i) {
       if constexpr (Kind == Factors::pairs) sums[i] = sums[i] * P::all(scale);
-      sums[i].store(scores + (first + i / Packs) * column_stride<Scalar> + i % Packs * P::size);
+      sums[i].store(scores + (first * Packs + i) * P::size);
     }
   }
 }
 
-template <class Scalar, Index Packs, Index Rows = strip_rows<Packs>>
+/// Four packs go by strips of six channels, which walk down v less often, and end with strips of four.
+template <class Scalar, Index Packs, Index Rows = Packs == 4 ? 6 : strip_rows<Packs>>
 void add_column_values(const Matrix<const Scalar>& values, const Scalar* weights, const Scalar* beta, Scalar* out,
                        ReadAhead& ahead) {
   using P = Pack<Scalar>;
   Matrix<const Scalar> v = values;
   const Index run = ahead.steps_between(Rows * Packs * P::size);
-  for (; v.columns >= Rows; v.columns -= Rows, v.data += Rows, out += Rows * column_stride<Scalar>) {
-    P sums[Rows * Packs];
+  for (; v.columns >= Rows && (Rows != 6 || v.columns != 8); v.columns -= Rows, v.data += Rows) {
     const auto element = [&](Index r, Index key) { return v[key][r]; };
+    P sums[Rows * Packs];
     multiply_strip<Factors::values, Rows, Packs>(element, weights, v.rows, ahead, run, sums);
     POSENC_UNROLL
-    for (Index i = 0; i < Rows * Packs; ++i) {
-      Scalar* const to = out + i / Packs * column_stride<Scalar> + i % Packs * P::size;
-      multiply_add(P::load(to), P::load(beta + i % Packs * P::size), sums[i]).store(to);
-    }
+    for (Index i = 0; i < Rows * Packs; ++i, out += P::size)
+      multiply_add(P::load(out), P::load(beta + i % Packs * P::size), sums[i]).store(out);
   }
   if constexpr (Rows > 1) {
-    if (v.columns > 0) add_column_values<Scalar, Packs, 1>(v, weights, beta, out, ahead);
+    if (v.columns > 0) add_column_values<Scalar, Packs, Rows == 6 ? 4 : 1>(v, weights, beta, out, ahead);
   }
 }
 
-// The rest take one pack of columns.
+// The rest take one pack of columns, with a row for each key.
 
 template <class Scalar>
-void cap_columns(Scalar* scores, Index keys, Scalar softcap) {
-  for (Index key = 0; key < keys; ++key)
-    apply_softcap<Scalar>(softcap, {0, Pack<Scalar>::size}, scores + key * column_stride<Scalar>, nullptr);
+void cap_columns(const Matrix<Scalar>& scores, Scalar softcap) {
+  for (Index key = 0; key < scores.rows; ++key)
+    apply_softcap<Scalar>(softcap, {0, Pack<Scalar>::size}, scores[key], nullptr);
 }
 
 template <class Scalar>
-void add_to_columns(Scalar* scores, Index keys, const Scalar* bias, Index stride) {
+void add_to_columns(const Matrix<Scalar>& matrix, const Scalar* bias, Index stride) {
   using P = Pack<Scalar>;
+  const Matrix<Scalar> scores = matrix;  // a copy, which no store can change
   const P least_visible = P::all(std::bit_cast<Scalar>(std::bit_cast<BitsOf<Scalar>>(hidden<Scalar>) - 1));
-  for (Index key = 0; key < keys; ++key, scores += column_stride<Scalar>) {
+  for (Index key = 0; key < scores.rows; ++key) {
     const P added = P::load(bias + key * stride);
-    if_less(added, least_visible, P::all(hidden<Scalar>), P::load(scores) + added).store(scores);
+    if_less(added, least_visible, P::all(hidden<Scalar>), P::load(scores[key]) + added).store(scores[key]);
   }
 }
 
 template <class Scalar>
-void hide_in_columns(Scalar* scores, Span keys, const Scalar* first, const Scalar* last) {
+void hide_in_columns(const Matrix<Scalar>& matrix, Span keys, const Scalar* first, const Scalar* last) {
   using P = Pack<Scalar>;
+  const Matrix<Scalar> scores = matrix;
   const P firsts = P::load(first), lasts = P::load(last), hide = P::all(hidden<Scalar>);
   P index = P::all(static_cast<Scalar>(keys.first));
-  for (Index key = keys.first; key < keys.last; ++key, index = index + P::all(1)) {
-    Scalar* const row = scores + key * column_stride<Scalar>;
-    if_less(index, firsts, hide, if_less(index, lasts, P::load(row), hide)).store(row);
-  }
+  for (Index key = keys.first; key < keys.last; ++key, index = index + P::all(1))
+    if_less(index, firsts, hide, if_less(index, lasts, P::load(scores[key]), hide)).store(scores[key]);
 }
 
 template <class Scalar>
-void column_maxima(const Scalar* scores, Index keys, Scalar* to) {
+void column_maxima(const Matrix<Scalar>& scores, Scalar* to) {
   using P = Pack<Scalar>;
-  const auto at = [=](Index key) { return P::load(scores + key * column_stride<Scalar>); };
+  const auto at = [&](Index key) { return P::load(scores[key]); };
   P maxima = P::all(hidden<Scalar>);
   Index key = 0;
-  for (; key + 8 <= keys; key += 8) {  // as a tree, which hides the latency
+  for (; key + 8 <= scores.rows; key += 8) {  // as a tree, which hides the latency
     const P a = larger(larger(at(key), at(key + 1)), larger(at(key + 2), at(key + 3)));
     const P b = larger(larger(at(key + 4), at(key + 5)), larger(at(key + 6), at(key + 7)));
     maxima = larger(maxima, larger(a, b));
   }
-  for (; key < keys; ++key) maxima = larger(maxima, at(key));
+  for (; key < scores.rows; ++key) maxima = larger(maxima, at(key));
   maxima.store(to);
 }
 
 /// A running maximum moves only by more than 1. Else, in a slow rise, beta would round the same way at every tile.
 template <class Scalar>
-void exponentiate_columns(Scalar* scores, Index keys, const Scalar* tile_max, Scalar* running_max, Scalar* running_sum,
-                          Scalar* beta) {
+void exponentiate_columns(const Matrix<Scalar>& matrix, const Scalar* tile_max, Scalar* running_max,
+                          Scalar* running_sum, Scalar* beta) {
   using P = Pack<Scalar>;
-  const P before = P::load(running_max),
-          max = if_less(before + P::all(1), P::load(tile_max), P::load(tile_max), before);
+  const Matrix<Scalar> scores = matrix;
+  const P before = P::load(running_max), highest = P::load(tile_max);
+  const P max = if_less(before + P::all(1), highest, highest, before);
   P shrink[] = {before - max}, sum = P::all(0);
   exponentials(shrink);
   for_each_exponential<Scalar>(
-      {0, keys * P::size}, [&](Index i) { return P::load(scores + i * query_packs) - max; },
+      {0, scores.rows * scores.stride}, scores.stride, [&](Index i) { return P::load(scores.data + i) - max; },
       [&](Index i, const P& weight) {
-        weight.store(scores + i * query_packs);
+        weight.store(scores.data + i);
         sum = sum + weight;
       });
   multiply_add(P::load(running_sum), shrink[0], sum).store(running_sum);
@@ -186,21 +187,23 @@ void dot_in_order(const RowPanel<Scalar>& p, const MatrixB& b) {
   }
 }
 
-template <class Scalar>
-constexpr void fill_table(ColumnKernels<Scalar>& table) {
-  static_assert(column_stride<Scalar> <= most_panel_columns);
-  table = {{score_columns<Factors::keys, 1>, score_columns<Factors::keys, 2>, score_columns<Factors::keys, 3>},
-           {add_column_values<Scalar, 1>, add_column_values<Scalar, 2>, add_column_values<Scalar, 3>},
-           cap_columns<Scalar>,
-           add_to_columns<Scalar>,
-           hide_in_columns<Scalar>,
-           column_maxima<Scalar>,
-           exponentiate_columns<Scalar>,
-           dot_in_order<Scalar>};
+template <Index Packs, class Scalar>
+constexpr void fill_products(ColumnKernels<Scalar>& table) {
+  auto& own = table.products[Packs - 1];
+  own = {score_columns<Factors::keys, Packs>, add_column_values<Scalar, Packs>};
   if constexpr (std::is_same_v<Scalar, float> &&
                 requires(Pack<Scalar> x) { simd::multiply_add_pairs(x.lanes, x.lanes, x.lanes); }) {
-    table.score_pairs = {score_columns<Factors::pairs, 1>, score_columns<Factors::pairs, 2>,
-                         score_columns<Factors::pairs, 3>};
+    own.score_pairs = score_columns<Factors::pairs, Packs>;
     table.pairs_are_quick = has_quick_bfloat16_products;
   }
+  if constexpr (Packs > 1) fill_products<Packs - 1>(table);
+}
+
+template <class Scalar>
+constexpr void fill_table(ColumnKernels<Scalar>& table) {
+  static_assert(most_packs * Pack<Scalar>::size <= most_panel_columns);
+  table = {
+      most_packs * Pack<Scalar>::size, cap_columns<Scalar>,          add_to_columns<Scalar>, hide_in_columns<Scalar>,
+      column_maxima<Scalar>,           exponentiate_columns<Scalar>, dot_in_order<Scalar>};
+  fill_products<most_packs>(table);
 }

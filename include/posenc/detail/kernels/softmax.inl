@@ -92,19 +92,18 @@ void finish_scores(ScorePanel<Scalar>& panel) {
   }
 }
 
-/// Calls use(i, e^power(i)) at the start of each pack, four packs in step while they last.
+/// Calls use(i, e^power(i)) for packs that start `stride` apart, four in step while they last.
 template <class Scalar, Index Count = 4, class Power, class Use>
-POSENC_INLINE void for_each_exponential(Span packs, const Power& power, const Use& use) {
-  using P = Pack<Scalar>;
-  for (; packs.first + Count * P::size <= packs.last; packs.first += Count * P::size) {
-    P x[Count];
+POSENC_INLINE void for_each_exponential(Span packs, Index stride, const Power& power, const Use& use) {
+  for (; packs.first + Count * stride <= packs.last; packs.first += Count * stride) {
+    Pack<Scalar> x[Count];
     POSENC_UNROLL
-    for (Index p = 0; p < Count; ++p) x[p] = power(packs.first + p * P::size);
+    for (Index p = 0; p < Count; ++p) x[p] = power(packs.first + p * stride);
     exponentials(x);
     POSENC_UNROLL
-    for (Index p = 0; p < Count; ++p) use(packs.first + p * P::size, x[p]);
+    for (Index p = 0; p < Count; ++p) use(packs.first + p * stride, x[p]);
   }
-  if constexpr (Count > 1) for_each_exponential<Scalar, 1>(packs, power, use);
+  if constexpr (Count > 1) for_each_exponential<Scalar, 1>(packs, stride, power, use);
 }
 
 template <class Scalar>
@@ -115,7 +114,7 @@ void exponentiate(ScorePanel<Scalar>& panel) {
     const P max = P::all(panel.rows[to_size(r)].max);
     P sum = P::all(0);
     for_each_exponential<Scalar>(
-        panel.columns.aligned(P::size), [&](Index i) { return P::load(scores + i) - max; },
+        panel.columns.aligned(P::size), P::size, [&](Index i) { return P::load(scores + i) - max; },
         [&](Index i, const P& weight) {
           weight.store(scores + i);
           sum = sum + weight;
@@ -137,7 +136,8 @@ void softmax_backward(const ScorePanel<Scalar>& panel, const SoftmaxRow<Scalar>*
     Scalar *const scores = panel.scores[r], *const d_scores = all_d_scores + r * panel.scores.stride;
     const P log_sum = P::all(rows[r].log_sum), rest = P::all(rows[r].log_sum_rest), delta = P::all(rows[r].delta);
     for_each_exponential<Scalar>(
-        panel.columns.aligned(P::size), [&](Index i) { return (P::load(scores + i) - log_sum).opaque() - rest; },
+        panel.columns.aligned(P::size), P::size,
+        [&](Index i) { return (P::load(scores + i) - log_sum).opaque() - rest; },
         [&](Index i, const P& weight) {
           weight.store(scores + i);
           weighted(weight, P::load(d_scores + i) - delta).store(d_scores + i);

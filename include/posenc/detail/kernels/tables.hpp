@@ -160,36 +160,40 @@ struct TileKernels {
   void (*exponentiate)(ScorePanel<Scalar>&);
 };
 
-/// The most packs of queries that meet the keys at a time.
-inline constexpr Index query_packs = 3;
+/// The most packs of queries that meet the keys at a time, in any instruction set.
+inline constexpr Index query_packs = 4;
 
-/// For arrays that hold a query in each column, and whose rows lie `query_packs` packs apart.
+/// For arrays that hold a query in each column.
 template <class Scalar>
 struct ColumnKernels {
-  /// The scale is for pairs alone: other queries hold it already.
-  using Score = void (*)(const Matrix<const Scalar>& k, const Scalar* q, Scalar scale, Scalar* scores, ReadAhead&);
-  using AddValues = void (*)(const Matrix<const Scalar>& v, const Scalar* weights, const Scalar* beta, Scalar* out,
-                             ReadAhead&);
+  /// For dense arrays of so many packs.
+  struct Products {
+    /// scores = k q, in 8 rows at least. The scale is for pairs alone: other queries hold it already.
+    using Score = void (*)(const Matrix<const Scalar>& k, const Scalar* q, Scalar scale, Scalar* scores, ReadAhead&);
 
-  // For one pack of queries, two and three.
-  std::array<Score, query_packs> score;           // scores = k q, and anything in the rows up to a multiple of 8
-  std::array<AddValues, query_packs> add_values;  // out = beta x out + v^T weights
+    Score score;
+    /// out = beta x out + v^T weights
+    void (*add_values)(const Matrix<const Scalar>& v, const Scalar* weights, const Scalar* beta, Scalar* out,
+                       ReadAhead&);
+    Score score_pairs = nullptr;  // where each element of k and q holds the bits of two bfloat16
+  };
 
-  // For one pack.
-  void (*softcap)(Scalar* scores, Index keys, Scalar softcap);
+  Index most_queries;
+
+  // For one pack of columns, with a row for each key.
+  void (*softcap)(const Matrix<Scalar>& scores, Scalar softcap);
   /// Each key's biases lie `stride` after the last one's. lowest() or less hides it.
-  void (*add_bias)(Scalar* scores, Index keys, const Scalar* bias, Index stride);
+  void (*add_bias)(const Matrix<Scalar>& scores, const Scalar* bias, Index stride);
   /// Of some keys, those outside each query's first <= key < last.
-  void (*hide)(Scalar* scores, Span keys, const Scalar* first, const Scalar* last);
-  void (*maxima)(const Scalar* scores, Index keys, Scalar* to);
+  void (*hide)(const Matrix<Scalar>& scores, Span keys, const Scalar* first, const Scalar* last);
+  void (*maxima)(const Matrix<Scalar>& scores, Scalar* to);
   /// From scores to weights. It updates the running maxima and sums, and `beta` gets the factor by which those shrank.
-  void (*exponentiate)(Scalar* scores, Index keys, const Scalar* tile_max, Scalar* max, Scalar* sum, Scalar* beta);
+  void (*exponentiate)(const Matrix<Scalar>& scores, const Scalar* tile_max, Scalar* max, Scalar* sum, Scalar* beta);
 
   Product<Scalar> dot_in_order;  // C = A B^T with the bits of `score`, but slowly
 
-  // As `score`, where each element of k and q holds the bits of two bfloat16. Null in a set that has no such product.
-  std::array<Score, query_packs> score_pairs = {};
-  bool (*pairs_are_quick)() = nullptr;  // whether this CPU can run those, and gains by it
+  std::array<Products, query_packs> products = {};  // for one pack, two and so on
+  bool (*pairs_are_quick)() = nullptr;              // if given, whether this CPU has `score_pairs`, and gains by it
 };
 
 /// What the backward pass knows of a query's softmax.

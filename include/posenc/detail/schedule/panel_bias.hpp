@@ -58,26 +58,27 @@ class PanelBias {
   }
 
   /// Adds what has been found.
-  POSENC_NOINLINE void add_found(const Panel& panel, Index keys, Scalar* scores) const {
-    for (Index pack = 0; pack < panel.packs; ++pack, scores += tiles_.pack) {
+  POSENC_NOINLINE void add_found(const Panel& panel, Matrix<Scalar> scores) const {
+    const Index keys = scores.rows;
+    for (Index pack = 0; pack < panel.packs; ++pack, scores.data += tiles_.pack) {
       const Run& run = runs_[to_size(pack)];
       if (run.first == nullptr) {
         add_rows({rows_ + pack * size(), tiles_.pack, keys, panel_keys}, scores);
       } else if (run.is_level) {
         std::fill_n(spare(), tiles_.pack, *run.first);
-        columns_.add_bias(scores, keys, spare(), 0);
+        columns_.add_bias(scores, spare(), 0);
       } else {
         std::fill(std::reverse_copy(run.first, run.first + run.size, spare()), spare() + keys - 1 + tiles_.pack,
                   Scalar{0});
-        columns_.add_bias(scores, keys, spare() + keys - 1, -1);
+        columns_.add_bias(scores, spare() + keys - 1, -1);
       }
     }
   }
 
   /// Adds the options' bias, and hides what they hide.
-  POSENC_NOINLINE void add_given(const Panel& panel, Index batch, Span keys, Scalar* scores) const {
+  POSENC_NOINLINE void add_given(const Panel& panel, Index batch, Span keys, Matrix<Scalar> scores) const {
     const bool shared = is_shared(panel);
-    for (Index pack = 0; pack < panel.packs; ++pack, scores += tiles_.pack) {
+    for (Index pack = 0; pack < panel.packs; ++pack, scores.data += tiles_.pack) {
       const Queries queries = queries_of(panel, pack);
       if (!shared || pack == 0) {
         const Matrix<Scalar> rows{rows_, shared ? 1 : std::ssize(queries), panel_keys, panel_keys};
@@ -131,9 +132,9 @@ class PanelBias {
       std::fill_n(zeros, keys.size(), hidden<Scalar>);
   }
 
-  void add_rows(const Matrix<const Scalar>& rows, Scalar* scores) const {
+  void add_rows(const Matrix<const Scalar>& rows, const Matrix<Scalar>& scores) const {
     tiles_.transpose(rows, spare(), tiles_.pack);
-    columns_.add_bias(scores, rows.columns, spare(), tiles_.pack);
+    columns_.add_bias(scores, spare(), tiles_.pack);
   }
 
   const Problem& p_;

@@ -23,7 +23,7 @@ class PanelSoftmax {
         negligible_(static_cast<Scalar>(std::log(std::numeric_limits<Scalar>::epsilon() / 2 /
                                                  static_cast<double>(max_of<Index>(problem.keys, 1))))),
         bias_(problem, biases, scratch),
-        scores_(scratch.take<Scalar>(panel_keys * query_packs * pack_)) {}
+        scores_(scratch.take<Scalar>(panel_keys * kernels_.most_queries)) {}
 
   /// The tile holds rows of Scalars. The first product keeps up with its ReadAhead, and the second with `later`.
   POSENC_NOINLINE void run(std::span<Panel> panels, Index batch, Tile& tile, ReadAhead& later) {
@@ -35,6 +35,13 @@ class PanelSoftmax {
 
  private:
   using Columns = std::array<Scalar, most_panel_columns>;
+
+  const auto& products(const Panel& panel) const { return kernels_.products[to_size(panel.packs - 1)]; }
+
+  /// The pack from a column on.
+  Matrix<Scalar> scores(const Panel& panel, Span keys, Index column = 0) const {
+    return {scores_ + column, keys.size(), pack_, panel.stride};
+  }
 
   /// False if the keys cannot matter.
   bool score(const Panel& panel, Index batch, Tile& tile, Span keys) {
@@ -49,11 +56,11 @@ class PanelSoftmax {
       if (is_negligible(panel, tile, bound)) return false;
     }
     multiply_keys(panel, tile, keys);
-    for (Index i = 0; softcap > 0 && i < panel.count; i += pack_) kernels_.softcap(scores_ + i, keys.size(), softcap);
-    if (has_bias_) bias_.add_found(panel, keys.size(), scores_);
-    if (p_.visible.has_masks()) bias_.add_given(panel, batch, keys, scores_);
+    for (Index i = 0; softcap > 0 && i < panel.count; i += pack_) kernels_.softcap(scores(panel, keys, i), softcap);
+    if (has_bias_) bias_.add_found(panel, scores(panel, keys));
+    if (p_.visible.has_masks()) bias_.add_given(panel, batch, keys, scores(panel, keys));
     if (keys.within(panel.all).size() < keys.size()) hide_outside_ranges(panel, keys);
-    for (Index i = 0; i < panel.count; i += pack_) kernels_.maxima(scores_ + i, keys.size(), maxima_.data() + i);
+    for (Index i = 0; i < panel.count; i += pack_) kernels_.maxima(scores(panel, keys, i), maxima_.data() + i);
     return !is_negligible(panel, tile, [this](Index r) { return maxima_[to_size(r)]; });
   }
 
@@ -61,7 +68,7 @@ class PanelSoftmax {
     Matrix<const Scalar> k = tile.rows(tile.k, keys);
     const Index pairs = p_.head_dim / 2;
     if (tile.pairs != nullptr) k = {tile.pairs + (keys.first - tile.keys.first) * pairs, k.rows, pairs, pairs};
-    const auto score = (tile.pairs != nullptr ? kernels_.score_pairs : kernels_.score)[to_size(panel.packs - 1)];
+    const auto score = tile.pairs != nullptr ? products(panel).score_pairs : products(panel).score;
     score(k, panel.q, static_cast<Scalar>(p_.scale), scores_, tile.ahead);
   }
 
@@ -69,9 +76,8 @@ class PanelSoftmax {
     if (panel.tiles == Panel::most_tiles) panel.flush();
     Columns beta;
     for (Index i = 0; i < panel.count; i += pack_)
-      kernels_.exponentiate(scores_ + i, keys.size(), maxima_.data() + i, panel.max + i, panel.sum + i,
-                            beta.data() + i);
-    kernels_.add_values[to_size(panel.packs - 1)](tile.rows(tile.v, keys), scores_, beta.data(), panel.out, ahead);
+      kernels_.exponentiate(scores(panel, keys, i), maxima_.data() + i, panel.max + i, panel.sum + i, beta.data() + i);
+    products(panel).add_values(tile.rows(tile.v, keys), scores_, beta.data(), panel.out, ahead);
     ++panel.tiles;
     panel.log_least_value =
         min_of(panel.log_least_value, tile.bounds.known ? tile.bounds.log_least_value : hidden<Scalar> / 2);
@@ -87,8 +93,8 @@ class PanelSoftmax {
         all = all.within(own);
       }
       if (all.empty()) all = {};
-      kernels_.hide(scores_ + i, {0, all.first}, first.data(), last.data());
-      kernels_.hide(scores_ + i, {all.last, keys.size()}, first.data(), last.data());
+      kernels_.hide(scores(panel, keys, i), {0, all.first}, first.data(), last.data());
+      kernels_.hide(scores(panel, keys, i), {all.last, keys.size()}, first.data(), last.data());
     }
   }
 
@@ -112,7 +118,7 @@ class PanelSoftmax {
   bool has_bias_;
   Scalar negligible_;  // the logarithm of the relative weight below which a key may be left out
   PanelBias<Scalar> bias_;
-  Scalar* scores_;  // [panel_keys]
+  Scalar* scores_;
   Columns maxima_;
 };
 

@@ -51,7 +51,7 @@ class PrefillPass {
   /// Blocks are of about one size, and fill whole panels unless a group is large. A table of biases is quickest where
   /// each pack is of one head.
   Index queries_per_block() const {
-    const Index panel = query_packs * kernels<TileKernels<Scalar>>().pack, group = p_.group();
+    const Index panel = 3 * kernels<TileKernels<Scalar>>().pack, group = p_.group();
     const Index step = group > 8 ? 1 : p_.hooks.add_bias ? panel : panel / std::gcd(panel, group);
     const Index blocks = max_of<Index>((group * p_.queries + Block::full_rows / 2) / Block::full_rows, 1);
     return min_of(round_up(divide_up(p_.queries, blocks), step), p_.queries);

@@ -9,7 +9,7 @@
 
 namespace posenc::detail {
 
-/// Each array has rows of `stride` columns, of which the first `packs` packs are used and the first `count` are real.
+/// Each array has rows of `stride` columns, which are whole `packs`. The first `count` are queries.
 template <class Scalar>
 struct QueryPanel {
   RunningRow<Scalar>* rows;
@@ -55,14 +55,14 @@ class QueryPanels {
  public:
   POSENC_NOINLINE QueryPanels(const AttentionCall<Scalar>& call, Scratch& scratch, Index blocks, Index rows)
       : p_(call),
-        stride_(query_packs * tiles_.pack),
-        size_((call.head_dim + align_up(call.value_dim, tiles_.pack) + 3) * stride_),
-        panels_(scratch, blocks, divide_up(rows, stride_)),
-        data_(scratch, blocks, divide_up(rows, stride_) * size_) {}
+        width_(kernels<ColumnKernels<Scalar>>().most_queries),
+        size_(call.head_dim + align_up(call.value_dim, tiles_.pack) + 3),
+        panels_(scratch, blocks, count_panels(rows)),
+        data_(scratch, blocks, align_up(rows, tiles_.pack) * size_) {}
 
   /// Of a block that has started.
   std::span<Panel> of(const QueryBlock<Scalar>& block, Index slot) const {
-    return {panels_[slot], to_size(divide_up(block.count(), stride_))};
+    return {panels_[slot], to_size(count_panels(block.count()))};
   }
 
   /// The packs are shared out evenly, as a panel of one is slow. The first queries, which may see the fewest keys, get
@@ -73,12 +73,12 @@ class QueryPanels {
     Scalar* q = data_[slot];
     for (Panel& panel : panels) {
       const Index packs = packs_left / panels_left--;
-      const Index count = min_of(packs * tiles_.pack, block.count() - first);
-      Scalar *const out = q + p_.head_dim * stride_, *const max = out + block.sums().stride * stride_;
-      panel = {block.rows() + first, block.sums().from(first), count, packs, stride_, q, out, max,
-               max + stride_,        max + 2 * stride_};
+      const Index stride = packs * tiles_.pack, count = min_of(stride, block.count() - first);
+      Scalar *const out = q + p_.head_dim * stride, *const max = out + block.sums().stride * stride;
+      panel = {block.rows() + first, block.sums().from(first), count, packs, stride, q, out, max,
+               max + stride,         max + 2 * stride};
       start(panel, block.kv_head().batch, {block.q() + first * p_.head_dim, count, p_.head_dim, p_.head_dim});
-      first += count, packs_left -= packs, q += size_;
+      first += count, packs_left -= packs, q += size_ * stride;
     }
   }
 
@@ -87,11 +87,14 @@ class QueryPanels {
   }
 
  private:
+  /// Three packs are quickest, and four are quicker than two.
+  Index count_panels(Index rows) const { return max_of(divide_up(rows, tiles_.pack) / 3, divide_up(rows, width_)); }
+
   void start(Panel& panel, Index batch, const Matrix<const Scalar>& q) const {
-    if (panel.count < panel.packs * tiles_.pack) std::fill_n(panel.q, p_.head_dim * stride_, Scalar{0});
-    tiles_.transpose(by_pairs_ ? pairs_of(panel, batch) : q, panel.q, stride_);
+    if (panel.count < panel.stride) std::fill_n(panel.q, p_.head_dim * panel.stride, Scalar{0});
+    tiles_.transpose(by_pairs_ ? pairs_of(panel, batch) : q, panel.q, panel.stride);
     if (p_.hooks.add_bias) tiles_.squared_norms(q, panel.squared_norms);
-    std::fill_n(panel.max, stride_, panel.rows->max);
+    std::fill_n(panel.max, panel.stride, panel.rows->max);
     panel.clear();
     panel.all = panel.rows->range;
     for (const Query& query : std::span(panel.rows, to_size(panel.count))) {
@@ -103,7 +106,7 @@ class QueryPanels {
   /// The queries' own bits, in the half of the panel's room that pairs leave free.
   Matrix<const Scalar> pairs_of(const Panel& panel, Index batch) const {
     const Index pairs = p_.head_dim / 2;
-    const Matrix<Scalar> rows{panel.q + pairs * stride_, panel.count, pairs, pairs};
+    const Matrix<Scalar> rows{panel.q + pairs * panel.stride, panel.count, pairs, pairs};
     for (Index r = 0; r < rows.rows; ++r) {
       const std::byte* const from =
           p_.q.row(p_.origin.batch + batch, panel.rows[r].head, p_.origin.query + panel.rows[r].query);
@@ -115,7 +118,7 @@ class QueryPanels {
   const AttentionCall<Scalar>& p_;
   bool by_pairs_ = scores_by_pairs(p_);
   const TileKernels<Scalar>& tiles_ = kernels<TileKernels<Scalar>>();
-  Index stride_, size_;
+  Index width_, size_;  // the most columns of a panel, and the Scalars of a column
   Slots<Panel> panels_;
   Slots<Scalar> data_;
 };
