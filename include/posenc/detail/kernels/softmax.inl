@@ -1,5 +1,5 @@
 // What lies between attention's two products, for up to six queries over one tile of keys. Lanes run along the keys, so
-// masks and biases are read as they lie, and decoding shares these loops with prefill.
+// masks and biases are read as they lie, and decoding shares these loops with the backward pass.
 //
 //   a row of scores   [ hidden | the columns that its query may see | hidden ]     in whole packs
 //

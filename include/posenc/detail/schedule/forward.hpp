@@ -1,7 +1,7 @@
 // The forward pass: blocks of queries, which go to threads as tasks, and meet their keys a tile at a time.
 //
 //   few queries (decoding)    for each KV head, or each split of its keys:  tiles read where they lie; merge the splits
-//   many queries (prefill)    for each wave of KV heads:  pack their tiles;  for each block of queries, each tile
+//   many queries (prefill)    for each wave of KV heads:  prepare their tiles;  for each block of queries, each tile
 //
 // Each sequence of a packed or paged call goes its own way. Where the work is cut depends on its shapes alone, so its
 // result has the same bits on any number of threads, and beside any other sequences.
