@@ -49,10 +49,12 @@ class Decoder {
     Matrix x = embed(tokens);
     for (auto cache = caches_.begin(); const Block& block : model_.blocks) {
       x += attend(block, *cache++, block.attention_norm(x));
+      // Once the last cache has the other tokens, nothing else needs them.
+      if (cache == caches_.end() && wanted == Logits::last) x = x.bottomRows(1).eval();
       x += block.down(block.activation(block.up(block.mlp_norm(x), pool_)), pool_);
     }
-    length_ += x.rows();
-    return model_.head(model_.final_norm(x.bottomRows(wanted == Logits::all ? x.rows() : 1)), pool_);
+    length_ += std::ssize(tokens);
+    return model_.head(model_.final_norm(x), pool_);
   }
 
  private:

@@ -13,15 +13,18 @@ namespace examples {
 
 using Eigen::Index;
 using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+/// Column-major, from which Eigen packs its panels without transposing them.
+using Weights = Eigen::MatrixXf;
 using Row = Eigen::RowVectorXf;
 
-/// Calls work(first, count) on runs of `step` that cover 0..size. As in posenc, a pool of n means n threads in all, the
-/// caller's among them, and the caller takes the runs of a thread that is slow to wake.
+/// Calls work(first, count) on runs that cover 0..size, one for each thread. As in posenc, a pool of n means n threads
+/// in all, the caller's among them, and the caller takes the run of a thread that is slow to wake.
 template <class Work>
-void split(Eigen::ThreadPool& pool, Index size, Index step, const Work& work) noexcept {
+void split(Eigen::ThreadPool& pool, Index size, const Work& work) noexcept {
   struct Progress {
     std::atomic<Index> taken = 0, done = 0;
   };
+  const Index step = (size + pool.NumThreads() - 1) / pool.NumThreads();
   // Shared, since a job may start after this call has returned. It then finds no run left.
   const auto progress = std::make_shared<Progress>();
   const auto take_runs = [progress, size, step, &work] {
@@ -36,17 +39,20 @@ void split(Eigen::ThreadPool& pool, Index size, Index step, const Work& work) no
 }
 
 struct Linear {
-  Matrix weight = {};  ///< [out, in]
-  Row bias = {};       ///< [out], or empty
+  Weights weight = {};  ///< [out, in]
+  Row bias = {};        ///< [out], or empty
 
   /// From [tokens, in] to [tokens, out]. Threads share the outputs, so that each weight is read once.
   Matrix operator()(const Matrix& x, Eigen::ThreadPool& pool) const {
     Matrix y(x.rows(), weight.rows());
-    // For several tokens Eigen packs x anew in each run, so those runs are as long as they can be.
-    const Index step = x.rows() == 1 ? 32 : (weight.rows() + pool.NumThreads() - 1) / pool.NumThreads();
-    split(pool, weight.rows(), step, [&](Index first, Index count) {
-      y.middleCols(first, count).noalias() = x * weight.middleRows(first, count).transpose();
-      if (bias.size() > 0) y.middleCols(first, count).rowwise() += bias.segment(first, count);
+    split(pool, weight.rows(), [&](Index first, Index count) {
+      auto own = y.middleCols(first, count);
+      if (bias.size() > 0) {
+        own.rowwise() = bias.segment(first, count);
+      } else {
+        own.setZero();
+      }
+      own.noalias() += x * weight.middleRows(first, count).transpose();
     });
     return y;
   }

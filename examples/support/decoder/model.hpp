@@ -59,7 +59,7 @@ struct Model {
   std::optional<Index> trained_length = {};
   std::vector<Index> end_tokens = {};  ///< each of them ends a text
 
-  Matrix embeddings = {};  ///< [vocabulary, d_model]; empty where they are tied to the head's weight
+  Weights embeddings = {};  ///< [vocabulary, d_model]; empty where they are tied to the head's weight
   std::vector<Block> blocks = {};
   Norm final_norm = {};
   Linear head = {};
