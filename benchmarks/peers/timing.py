@@ -10,7 +10,8 @@ Call = Callable[[], object]
 
 SAMPLE_SECONDS = 0.02
 # After this many rounds, a contender whose best time is this many times that of its best rival is not timed further.
-HOPELESS = {1: 2.0, 3: 1.4}
+# One sample alone can be twice too slow, where two threads woke on one core.
+HOPELESS = {1: 3.0, 2: 2.0, 3: 1.4}
 
 
 @dataclass(frozen=True)
