@@ -89,7 +89,7 @@ TEST(Accuracy, ManyQueriesFollowARiseOfTheScoresAtAnyPace) {
   std::fill_n(v.cells.begin(), 2 * keys / 3, 1.0F);
   for (Index query = 0; query < queries; ++query)
     q(0, 0, query, 0) = std::ldexp(1.0F, -static_cast<int>(5 + query % 20));
-  attention(NoPE(), q.view(), k.view(), v.view(), out.view(), {.log_sum_exp = log_sum_exp.rows()});
+  attention(NoPE(), q.view(), k.view(), v.view(), out.view(), {.query_offset = 0, .log_sum_exp = log_sum_exp.rows()});
   for (Index query = 0; query < queries; ++query) {
     const double rate = q(0, 0, query, 0), all = -std::expm1(-rate * keys);
     const double first_two_thirds = std::exp(-rate * keys / 3) - std::exp(-rate * keys);
