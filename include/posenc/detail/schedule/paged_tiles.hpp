@@ -9,14 +9,6 @@
 
 namespace posenc::detail {
 
-/// The rows that one head fetches of `count` keys that lie together from `first`, the start of head 0: its own, or side
-/// by side its share of all heads' in the order of memory.
-inline ReadAhead::Rows rows_to_fetch(const Region& x, bool side_by_side, Index head, Index count,
-                                     const std::byte* first) {
-  const Index share = head * (side_by_side ? count : 1) * x.strides[1];
-  return {first + share, count, x.width() * x.element_size, x.strides[side_by_side ? 1 : 2]};
-}
-
 /// One worker's. It takes no memory for a call that has no pages.
 template <class Scalar>
 class PagedTiles {
@@ -26,7 +18,7 @@ class PagedTiles {
       : p_(call),
         heads_in_turn_(side_by_side ? 1 : heads),
         side_by_side_(side_by_side),
-        offsets_(scratch, call.source.is_paged() ? 2 : 0, table_size) {}
+        offsets_(scratch, call.source.is_paged() ? 2 : 0, table_size + most_tile_keys) {}
 
   KeyTile<Scalar> tile(Index head, Span keys, Span next) {
     const KeyValues<Scalar>& kv = p_.source.memory;
@@ -37,7 +29,6 @@ class PagedTiles {
       p_.source.locate(located_, kv.v, offsets_[1]);
     }
     const Turn now{head, keys}, soon = after(now, next);
-    const bool shared = side_by_side_ && is_in_one_page(soon.keys);
 
     const auto place = [this](Index side, const Turn& turn) {
       return offsets_[side] + (turn.keys.first - located_.first);
@@ -46,9 +37,15 @@ class PagedTiles {
       return TileOperand<Scalar>{product, {x.row(0, head, 0), 0, x.width(), 0, 0, nullptr, place(side, now)}, 0};
     };
     const auto ahead = [&](const Region& x, Index side) -> ReadAhead::Rows {
-      const Index* const first = place(side, soon);
-      if (shared) return rows_to_fetch(x, true, head, soon.keys.size(), x.data + *first);
-      return {x.row(0, soon.head, 0), soon.keys.size(), x.width() * x.element_size, 0, first};
+      const Index bytes = x.width() * x.element_size;
+      if (!side_by_side_) return {x.row(0, soon.head, 0), soon.keys.size(), bytes, 0, place(side, soon)};
+      Index* const share = offsets_[side] + table_size;  // of all heads' rows, in the order of memory
+      const Index* token = place(side, soon) + head * soon.keys.size() / p_.kv_heads;
+      for (Index i = 0, other = head * soon.keys.size() % p_.kv_heads; i < soon.keys.size(); ++i) {
+        share[i] = *token + other * x.strides[1];
+        if (++other == p_.kv_heads) other = 0, ++token;
+      }
+      return {x.data, soon.keys.size(), bytes, 0, share};
     };
     return {keys, own(kv.k.dot, kv.k, 0), own(kv.v.multiply, kv.v, 1), {}, {ahead(kv.k, 0), ahead(kv.v, 1)}};
   }
@@ -65,8 +62,6 @@ class PagedTiles {
     const bool is_last = heads_in_turn_ == 1 || (turn.head + 1) % heads_in_turn_ == 0;
     return is_last ? Turn{turn.head + 1 - heads_in_turn_, next} : Turn{turn.head + 1, turn.keys};
   }
-
-  bool is_in_one_page(Span keys) const { return !keys.empty() && p_.source.run({0, 0}, keys).keys.last == keys.last; }
 
   const AttentionCall<Scalar>& p_;
   Index heads_in_turn_;

@@ -1,5 +1,5 @@
-// Scorer: from a panel of queries and a tile of keys to the scores that a softmax takes. Decoding, the backward pass and
-// the attention weights all get their scores here. At whole positions they agree with PanelSoftmax on every bit.
+// Scorer: from a panel of queries and a tile of keys to the scores that a softmax takes. Decoding, the backward pass
+// and the attention weights all get their scores here. At whole positions they agree with PanelSoftmax on every bit.
 #pragma once
 
 #include "bias_table.hpp"

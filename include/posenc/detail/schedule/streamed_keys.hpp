@@ -76,8 +76,11 @@ class StreamedKeys {
       const Index stride = x.strides[2] >> std::countr_zero(to_size(x.element_size));
       return TileOperand<Scalar>{product, {x.row(now.batch, now.head, now.row), 0, x.width(), stride}, x.strides[2]};
     };
-    const auto ahead = [&](const Region& x) {
-      return rows_to_fetch(x, side_by_side_, next.head, next.keys.size(), x.row(next.batch, 0, next.row));
+    // Side by side, a head fetches its share of all heads' rows, in the order of memory.
+    const auto ahead = [&](const Region& x) -> ReadAhead::Rows {
+      const Index count = next.keys.size(), share = next.head * (side_by_side_ ? count : 1) * x.strides[1];
+      return {x.row(next.batch, 0, next.row) + share, count, x.width() * x.element_size,
+              x.strides[side_by_side_ ? 1 : 2]};
     };
     return {now.keys, own(kv_.k.dot, kv_.k), own(kv_.v.multiply, kv_.v), {}, {ahead(kv_.k), ahead(kv_.v)}};
   }
