@@ -119,6 +119,8 @@ TEST(Portable, NanShowsOnlyWhereItIsVisible) {
     EXPECT_TRUE(near(attend(none, masked).out, hidden.exact.out, hidden.tolerance.out)) << queries;
     EXPECT_TRUE(near(attend(none, biased).out, hidden.exact.out, hidden.tolerance.out)) << queries;
     EXPECT_TRUE(is_nan(attend(none, open).out(0, 0, 1, 5))) << queries;
+    open.v(0, 0, spoilt, 1) = 0;  // so that only the exponential carries it
+    EXPECT_TRUE(is_nan(attend(none, open).out(0, 0, 1, 5))) << queries;
   }
 }
 

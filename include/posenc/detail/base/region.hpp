@@ -22,7 +22,7 @@ struct Region {
       : data(reinterpret_cast<std::byte*>(const_cast<std::remove_const_t<T>*>(view.data()))), element_size(sizeof(T)) {
     for (int axis = 0; axis < Rank; ++axis) {
       extents[to_size(4 - Rank + axis)] = view.extent(axis);
-      strides[to_size(4 - Rank + axis)] = view.stride(axis) * element_size;
+      strides[to_size(4 - Rank + axis)] = data == nullptr ? 0 : view.stride(axis) * element_size;
     }
   }
 

@@ -123,8 +123,6 @@ struct ColumnKernels {
   /// From scores to weights. It updates the running maxima and sums, and `beta` gets the factor by which those shrank.
   void (*exponentiate)(const Matrix<Scalar>& scores, const Scalar* tile_max, Scalar* max, Scalar* sum, Scalar* beta);
 
-  Product<Scalar> dot_in_order;  // C = A B^T with the bits of `score`, but slowly
-
   std::array<Products, query_packs> products = {};  // for one pack, two and so on
   bool (*pairs_are_quick)() = nullptr;              // if given, whether this CPU has `score_pairs`, and gains by it
 };

@@ -146,45 +146,19 @@ void exponentiate_columns(const Matrix<Scalar>& matrix, const Scalar* tile_max, 
   const Matrix<Scalar> scores = matrix;
   const P before = P::load(running_max), highest = P::load(tile_max);
   const P max = if_less(before + P::all(1), highest, highest, before);
-  P shrink[] = {before - max}, sum = P::all(0);
+  P shrink[] = {before - max};
+  P a = P::all(0), b = a, c = a, d = a;  // four sums take turns, so that each stays short
   exponentials(shrink);
   for_each_exponential<Scalar>(
       {0, scores.rows * scores.stride}, scores.stride, [&](Index i) { return P::load(scores.data + i) - max; },
       [&](Index i, const P& weight) {
         weight.store(scores.data + i);
-        sum = sum + weight;
+        const P sum = a + weight;
+        a = b, b = c, c = d, d = sum;
       });
-  multiply_add(P::load(running_sum), shrink[0], sum).store(running_sum);
+  multiply_add(P::load(running_sum), shrink[0], (a + b) + (c + d)).store(running_sum);
   max.store(running_max);
   shrink[0].store(beta);
-}
-
-template <class Scalar>
-void dot_in_order(const RowPanel<Scalar>& p, const MatrixB& b) {
-  using P = Pack<Scalar>;
-  constexpr Index run = 64;
-  Scalar transposed[run * P::size] = {}, c[P::size];
-  for (Index key = 0; key < b.rows; key += P::size) {
-    const Index keys = min_of(P::size, b.rows - key);
-    P sums[panel_rows];
-    for (P& sum : sums) sum = P::all(0);
-    for (Index first = 0; first < b.columns; first += run) {
-      const Index steps = min_of(run, b.columns - first);
-      transpose<Scalar>({static_cast<const Scalar*>(b.data) + key * b.stride + first, keys, steps, b.stride},
-                        transposed, P::size);
-      for (Index step = 0; step < steps; ++step) {
-        POSENC_UNROLL
-        for (Index r = 0; r < panel_rows; ++r) {
-          const P own = P::all(p.a[min_of(r, p.rows - 1) * p.a_stride + first + step]);
-          sums[r] = multiply_add(own, P::load(transposed + step * P::size), sums[r]);
-        }
-      }
-    }
-    for (Index r = 0; r < p.rows; ++r) {
-      sums[r].store(c);
-      std::memcpy(p.c + r * p.c_stride + key, c, to_size(keys) * sizeof(Scalar));
-    }
-  }
 }
 
 template <Index Packs, class Scalar>
@@ -202,8 +176,7 @@ constexpr void fill_products(ColumnKernels<Scalar>& table) {
 template <class Scalar>
 constexpr void fill_table(ColumnKernels<Scalar>& table) {
   static_assert(most_packs * Pack<Scalar>::size <= most_panel_columns);
-  table = {
-      most_packs * Pack<Scalar>::size, cap_columns<Scalar>,          add_to_columns<Scalar>, hide_in_columns<Scalar>,
-      column_maxima<Scalar>,           exponentiate_columns<Scalar>, dot_in_order<Scalar>};
+  table = {most_packs * Pack<Scalar>::size, cap_columns<Scalar>,   add_to_columns<Scalar>,
+           hide_in_columns<Scalar>,         column_maxima<Scalar>, exponentiate_columns<Scalar>};
   fill_products<most_packs>(table);
 }

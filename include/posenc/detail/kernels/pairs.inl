@@ -3,13 +3,6 @@
 //   half-split    [ x x x x . . . . y y y y . . . . ]      a load for each register
 //   interleaved   [ x y x y x y x y . . . . . . . . ]      two loads, and they are unzipped
 
-/// Into the first-level cache. It never faults, so the address may be any.
-POSENC_INLINE void fetch_soon([[maybe_unused]] std::intptr_t address) {
-#if defined(__GNUC__)
-  __builtin_prefetch(reinterpret_cast<const void*>(address));
-#endif
-}
-
 /// The pairs that are turned in each row. A row is given by the address of its first pair.
 template <class Scalar, class T, bool Interleaved>
 struct RowOfPairs {
@@ -89,7 +82,7 @@ struct RowOfPairs {
   // In rising order also where the pairs are half-split, as hardware reads ahead best in that order.
   POSENC_INLINE static void fetch(std::intptr_t row, Index i) {
     constexpr Index bytes = 2 * sizeof(T);
-    fetch_soon(row + i * bytes);
-    if constexpr (P::size * bytes > alignment) fetch_soon(row + i * bytes + alignment);
+    prefetch<CacheLevel::first_level>(nullptr, row + i * bytes);
+    if constexpr (P::size * bytes > alignment) prefetch<CacheLevel::first_level>(nullptr, row + i * bytes + alignment);
   }
 };

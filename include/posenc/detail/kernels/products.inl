@@ -113,11 +113,13 @@ void multiply(const RowPanel<Scalar>& p, const MatrixB& b) {
   for (Index column = packs; column < b.columns; ++column) {
     const T* const top = column_of<Scalar, T>(b, column);
     for (Index r = 0; r < p.rows; ++r) {
-      Scalar sum = 0;
-      for (Index step = 0; step < b.rows; ++step)
-        sum += p.a[r * p.a_stride + step] * convert<Scalar>(*row_of(b, top, step));
+      Pack<Scalar> sum = Pack<Scalar>::all(0);  // in every lane, which -Ofast cannot sum in another order
+      for (Index step = 0; step < b.rows; ++step) {
+        const auto element = Pack<Scalar>::all(convert<Scalar>(*row_of(b, top, step)));
+        sum = multiply_add(Pack<Scalar>::all(p.a[r * p.a_stride + step]), element, sum).opaque();
+      }
       Scalar& to = p.c[r * p.c_stride + column];
-      to = p.beta == nullptr ? sum : to * p.beta[r] + sum;
+      to = p.beta == nullptr ? sum.maximum() : multiply_add(to, p.beta[r], sum.maximum());
     }
   }
 }

@@ -50,7 +50,7 @@ class ReadAhead {
   POSENC_INLINE void keep_up_with(Index work) {
     for (credit_ += work; credit_ >= work_per_burst_ && active(); credit_ -= work_per_burst_, ++done_) {
       const Rows& x = tensors_[to_size(done_) % 2];
-      const Index row = done_ >> 1, part = x.count >> 2;
+      const auto row = static_cast<Index>(to_size(done_) / 2), part = static_cast<Index>(to_size(x.count) / parts);
       if (row >= part) continue;
       Index starts[parts];
       POSENC_UNROLL

@@ -1,4 +1,4 @@
-// The choices that the forward and the backward pass make alike. They depend on shapes alone.
+// The choices that the forward and the backward pass make alike. Only those of threads depend on their number.
 #pragma once
 
 #include "../base/team.hpp"

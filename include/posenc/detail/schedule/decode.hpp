@@ -91,7 +91,8 @@ class DecodePass {
     const auto block = [&](Index i) { return block_of({first.batch, first.head + i}, i, split, own); };
     const auto by_rows = [&](Span members, bool nan_safe) {
       SoftmaxStep<Scalar> step(p_, biases_, first.batch, nan_safe);
-      each_tile(first, members, split, own, [&](Index i, KeyTile<Scalar>& tile) { block(i).attend(tile, step); });
+      each_tile(first, members, split, own,
+                [&](Index i, KeyTile<Scalar>& tile) { block(i).attend(for_rows(tile, own), step); });
     };
     for (Index i = 0; i < heads_; ++i) {
       block(i).start();
@@ -145,9 +146,13 @@ class DecodePass {
       for (Span now = own.keys.first_tile(head, needed); !now.empty();
            now = own.keys.first_tile(head, {now.last, needed.last})) {
         KeyTile<Scalar> tile = own.keys.tile(head, now, head, {});
-        use(tile);
+        use(for_rows(tile, own));
       }
     });
+  }
+
+  static KeyTile<Scalar>& for_rows(KeyTile<Scalar>& tile, const Workspace& own) {
+    return own.panels ? own.panels->step.for_rows(tile) : tile;
   }
 
   /// The head is that `member` of its task.

@@ -1,4 +1,4 @@
-// KeyPacker: lays keys and values out in panels for `multiply`, 64 at a time, for the backward pass.
+// KeyPacker: lays keys and values out in panels for `multiply`, for the backward pass and the attention weights.
 //
 //   transposed   [panel of keys][width][key in the panel]      to be scored: lanes run along the keys
 //   by key       [panel of channels][key][channel in the panel]   to be weighted: lanes run along the channels
@@ -32,10 +32,12 @@ class KeyPacker {
   }
 
   /// Each writes a piece that starts at key `first` of the layout at `to`.
-  void write_transposed(const Matrix<Scalar>& piece, Index first, Scalar* to) const {
+  void write_transposed(const Matrix<const Scalar>& piece, Index first, Scalar* to) const {
     for (Index key = 0; key < piece.rows; key += tiles.panel_columns) {
-      tiles.transpose({piece[key], tiles.panel_columns, piece.columns, piece.stride},
-                      to + (first + key) * piece.columns, tiles.panel_columns);
+      const Index keys = min_of(tiles.panel_columns, piece.rows - key);
+      Scalar* const panel = to + (first + key) * piece.columns;
+      if (keys < tiles.panel_columns) std::fill_n(panel, tiles.panel_columns * piece.columns, Scalar{0});
+      tiles.transpose({piece[key], keys, piece.columns, piece.stride}, panel, tiles.panel_columns);
     }
   }
   void write_by_key(const Matrix<Scalar>& piece, Index first, Scalar* to, Index keys) const {

@@ -31,7 +31,7 @@ Scalar norm_bound(Scalar square, Index count) {
 /// Whether panels of queries can read keys or values where they lie. Rows far apart crowd into a few sets of the cache.
 template <class Scalar>
 bool suits_panels(const Operand<Scalar>& x) {
-  return x.holds_scalars() && x.strides[2] <= 512;
+  return x.holds_scalars() && std::abs(x.strides[2]) <= 512;
 }
 
 /// For a copy of rows, so that a column of them is spread over all sets of the cache: an odd number of lines.

@@ -45,9 +45,9 @@ class PanelBias {
         largest[pack] = run.is_level ? *run.first : tiles_.maximum(run.first, run.size);
         continue;
       }
-      std::fill_n(rows, size(), hidden<Scalar>);
-      for (Index r = 0; r < std::ssize(queries); ++r) {
-        const Span own = keys.within(queries[to_size(r)].range);
+      for (Index r = 0; r < tiles_.pack; ++r) {
+        const Span own = r < std::ssize(queries) ? keys.within(queries[to_size(r)].range) : Span();
+        if (own.size() < panel_keys) std::fill_n(rows + r * panel_keys, panel_keys, hidden<Scalar>);
         if (own.empty()) continue;
         Scalar* const to = rows + r * panel_keys + (own.first - keys.first);
         const Scalar* const bias = biases_.row(batch, queries[to_size(r)], own, keys_in_a_run, to);

@@ -6,6 +6,7 @@
 // seen so far must weigh less in proportion.
 #pragma once
 
+#include "key_packer.hpp"
 #include "panel_bias.hpp"
 
 namespace posenc::detail {
@@ -17,13 +18,15 @@ class PanelSoftmax {
   using Tile = KeyTile<Scalar>;
 
  public:
-  POSENC_NOINLINE PanelSoftmax(const Problem& problem, const BiasTable<Scalar>& biases, Scratch& scratch)
+  POSENC_NOINLINE PanelSoftmax(const AttentionCall<Scalar>& problem, const BiasTable<Scalar>& biases, Scratch& scratch)
       : p_(problem),
         has_bias_(biases.active()),
         negligible_(static_cast<Scalar>(std::log(std::numeric_limits<Scalar>::epsilon() / 2 /
                                                  static_cast<double>(max_of<Index>(problem.keys, 1))))),
         bias_(problem, biases, scratch),
-        scores_(scratch.take<Scalar>(panel_keys * kernels_.most_queries)) {}
+        scores_(scratch.take<Scalar>(panel_keys * kernels_.most_queries)),
+        transposed_(
+            scratch.take<Scalar>(min_of(panel_keys, align_up(problem.keys, most_panel_columns)) * problem.head_dim)) {}
 
   /// The tile holds rows of Scalars. The first product keeps up with its ReadAhead, and the second with `later`.
   POSENC_NOINLINE void run(std::span<Panel> panels, Index batch, Tile& tile, ReadAhead& later) {
@@ -31,6 +34,14 @@ class PanelSoftmax {
       const Span keys = bias_.trimmed(panel, batch, tile.keys.within(panel.any));
       if (!keys.empty() && score(panel, batch, tile, keys)) add_values(panel, tile, keys, later);
     }
+  }
+
+  /// Packs the tile's keys, so that a Scorer gives rows the same bits as panels get.
+  POSENC_NOINLINE Tile& for_rows(Tile& tile) const {
+    const KeyPacker<Scalar> packer(p_);
+    packer.write_transposed(tile.rows(tile.k, tile.keys), 0, transposed_);
+    tile.k = packer.transposed(transposed_, 0, p_.head_dim);
+    return tile;
   }
 
  private:
@@ -112,13 +123,13 @@ class PanelSoftmax {
     return true;
   }
 
-  const Problem& p_;
+  const AttentionCall<Scalar>& p_;
   const ColumnKernels<Scalar>& kernels_ = kernels<ColumnKernels<Scalar>>();
   Index pack_ = kernels<TileKernels<Scalar>>().pack;
   bool has_bias_;
   Scalar negligible_;  // the logarithm of the relative weight below which a key may be left out
   PanelBias<Scalar> bias_;
-  Scalar* scores_;
+  Scalar *scores_, *transposed_;
   Columns maxima_;
 };
 

@@ -51,8 +51,9 @@ class PrefillPass {
   /// Blocks are of about one size, and fill whole panels unless a group is large. A table of biases is quickest where
   /// each pack is of one head.
   Index queries_per_block() const {
-    const Index panel = 3 * kernels<TileKernels<Scalar>>().pack, group = p_.group();
-    const Index step = group > 8 ? 1 : p_.hooks.add_bias ? panel : panel / std::gcd(panel, group);
+    const Index pack = kernels<TileKernels<Scalar>>().pack, panel = 3 * pack, group = p_.group();
+    Index step = group > 8 ? 1 : panel / std::gcd(panel, group);
+    if (p_.hooks.add_bias) step = group > 8 ? pack : panel;
     const Index blocks = max_of<Index>((group * p_.queries + Block::full_rows / 2) / Block::full_rows, 1);
     return min_of(round_up(divide_up(p_.queries, blocks), step), p_.queries);
   }
@@ -89,42 +90,51 @@ class PrefillPass {
     return rest.empty() ? -1 : rest.first;
   }
 
+  /// Calls use(tile, a key of the next one or -1).
+  void each_tile(const QueryRows<Scalar>& rows, Index worker, Callback<void(KeyTile<Scalar>&, Index)> use) const {
+    for (Index key = next_key(rows, {}); key >= 0;) {
+      KeyTile<Scalar> tile = keys_.tile(rows.kv_head, key, worker);
+      key = next_key(rows, tile.keys);
+      use(tile, key);
+    }
+  }
+
   void attend(Index task, Index worker) const {
     const QueryRows<Scalar> rows = block_of(task);
-    const auto each_tile = [&](typename Block::UseTile use) {
-      for (Index key = next_key(rows, {}); key >= 0;) {
-        KeyTile<Scalar> tile = keys_.tile(rows.kv_head, key, worker);
-        key = next_key(rows, tile.keys);
-        use(tile);
-      }
-    };
     const Block block(rows, q_[worker], states_, worker);
     Scratch own(steps_[worker]);
     PanelSoftmax<Scalar> step(p_, biases_, own);
     block.start();
     panels_.start(block, worker);
-    for (Index key = next_key(rows, {}); key >= 0;) {
-      KeyTile<Scalar> tile = keys_.tile(rows.kv_head, key, worker);
-      ReadAhead other;
-      const Index scores = rows.count() * tile.keys.size();
-      if (key = next_key(rows, tile.keys); key >= 0) {
-        tile.ahead = keys_.ahead(rows.kv_head, key);
-      } else {  // what this task will write, and what the worker's likely next one will read first
-        const QueryRows<Scalar> next = block_of(min_of(task + team_.size(), p_.kv_head_count() * blocks_ - 1));
-        if (const Index first = next_key(next, {}); first >= 0) tile.ahead = keys_.ahead(next.kv_head, first);
-        Index* const offsets = offsets_[worker];
-        other = {rows.to_fetch(p_.out, offsets), next.to_fetch(p_.q, offsets + rows.count())};
-        other.spread_over(scores * p_.value_dim);
+    each_tile(rows, worker, [&](KeyTile<Scalar>& tile, Index next) {
+      ReadAhead later;
+      if (next >= 0) {
+        tile.ahead = keys_.ahead(rows.kv_head, next);
+      } else {
+        look_past(task, worker, tile.ahead, later);
       }
-      tile.ahead.spread_over(scores * p_.head_dim);
-      step.run(panels_.of(block, worker), rows.kv_head.batch, tile, other);
-    }
+      tile.ahead.spread_over(rows.count() * tile.keys.size() * p_.head_dim);
+      later.spread_over(rows.count() * tile.keys.size() * p_.value_dim);
+      step.run(panels_.of(block, worker), rows.kv_head.batch, tile, later);
+    });
     panels_.hand_over(block, worker);
+
+    const auto tiles_for_rows = [&](typename Block::UseTile use) {
+      each_tile(rows, worker, [&](KeyTile<Scalar>& tile, Index /*next*/) { use(step.for_rows(tile)); });
+    };
     if (block.restart_spoilt_rows()) {
       SoftmaxStep<Scalar> nan_safe(p_, biases_, rows.kv_head.batch, true);
-      each_tile([&](KeyTile<Scalar>& tile) { block.attend(tile, nan_safe); });
+      tiles_for_rows([&](KeyTile<Scalar>& tile) { block.attend(tile, nan_safe); });
     }
-    block.store(biases_, each_tile);
+    block.store(biases_, tiles_for_rows);
+  }
+
+  /// A task's last tile fetches what the task will write, and what the worker's likely next one will read first.
+  void look_past(Index task, Index worker, ReadAhead& keys, ReadAhead& queries) const {
+    const QueryRows<Scalar> own = block_of(task);
+    const QueryRows<Scalar> next = block_of(min_of(task + team_.size(), p_.kv_head_count() * blocks_ - 1));
+    if (const Index first = next_key(next, {}); first >= 0) keys = keys_.ahead(next.kv_head, first);
+    queries = {own.to_fetch(p_.out, offsets_[worker]), next.to_fetch(p_.q, offsets_[worker] + own.count())};
   }
 
   const AttentionCall<Scalar>& p_;

@@ -63,13 +63,13 @@ class PreparedKeys {
                      log(magnitudes.most)};
   }
 
-  /// The one that holds a key.
+  /// The one that holds a key, for panels of queries.
   KeyTile<Scalar> tile(KvHead head, Index key, Index worker) const {
     const Index index = key / panel_keys - first_tile_, slot = slot_of(head, index, worker);
     if (heads_ == 0) prepare(head, index, worker);
     const auto [k, v] = rows_of(head, keys_of(index), slot);
     return {keys_of(index),
-            TileOperand<Scalar>::rows(kernels<ColumnKernels<Scalar>>().dot_in_order, k),
+            TileOperand<Scalar>::rows(nullptr, k),
             TileOperand<Scalar>::rows(kernels<ProductKernels<Scalar>>().multiply, v),
             bounds_[slot],
             {},
@@ -106,6 +106,7 @@ class PreparedKeys {
     return is_fit(p, p.source.memory.k) && !p.source.has_raw_keys() ? 0 : p.head_dim;
   }
   static Index value_stride(const AttentionCall<Scalar>& p) {
+    // A column of rows that lie a multiple of 512 bytes apart falls into few sets of the cache.
     const bool repays_copy = p.group() * p.queries >= 1024 && p.source.memory.v.strides[2] % 512 == 0;
     return is_fit(p, p.source.memory.v) && !may_hide(p) && !repays_copy ? 0 : spread_stride<Scalar>(p.value_dim);
   }

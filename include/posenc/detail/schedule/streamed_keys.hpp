@@ -48,7 +48,6 @@ class StreamedKeys {
       p_.source.load_keys(head, keys, keys_);
       tile.k = TileOperand<Scalar>::rows(products_.dot, {keys_, 0, p_.head_dim, p_.head_dim});
     }
-    if (!by_dot_) tile.k.product = kernels<ColumnKernels<Scalar>>().dot_in_order;
     if (value_stride_ > 0) {
       p_.source.load_values(head, keys, values_, value_stride_);
       tile.v = TileOperand<Scalar>::rows(products_.multiply, {values_, 0, p_.value_dim, value_stride_});
