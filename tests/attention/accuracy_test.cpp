@@ -21,7 +21,7 @@ constexpr double float_rounding = epsilon<float> / 2;
 /// The weights of a query sum to 1, so with d_out all 1, d_v sums over the keys to the number of queries.
 TEST(Accuracy, TheBackwardPassScoresAsTheForwardPassDid) {
   Random random(1);
-  for (const Index queries : {1, 5, 11, 12, 23, 24, 64, 65}) {
+  for (const Index queries : {1, 5, 13, 14, 27, 28, 64, 65}) {
     for (const Index width : {64, 37}) {
       const Index keys = 203;
       Dense q({1, 1, queries, width}, random, 5000), k({1, 1, keys, width}, random, 5000), v(k.shape, random);
@@ -62,7 +62,7 @@ TEST(Accuracy, TheErrorDoesNotGrowWithTheNumberOfKeys) {
   };
   EXPECT_LE(error(1, 1 << 20), 1e-6);
   // Many queries go by tiles of 128 keys. One such sum, and one of 32 tiles, are all that can be lost.
-  for (const Index queries : {24, 65}) EXPECT_LE(error(queries, 1 << 18), (128 + 32) * float_rounding);
+  for (const Index queries : {28, 65}) EXPECT_LE(error(queries, 1 << 18), (128 + 32) * float_rounding);
 }
 
 /// Each tile raises the maximum by less than a float's rounding of 1. Scores rise evenly, and v turns from -1 to 1.

@@ -15,7 +15,7 @@ inline bool streams_keys(const Problem& p) { return p.queries == 1 || p.group() 
 template <class Scalar>
 bool scores_by_dot(const AttentionCall<Scalar>& p) {
   return streams_keys(p) &&
-         (2 * p.group() * p.queries < 3 * kernels<TileKernels<Scalar>>().pack || p.visible.has_masks());
+         (4 * p.group() * p.queries < 7 * kernels<TileKernels<Scalar>>().pack || p.visible.has_masks());
 }
 
 /// Whether many queries are scored by products of bfloat16 as they are. The weights and the backward pass, which goes

@@ -49,11 +49,11 @@ class PrefillPass {
 
  private:
   /// Blocks are of about one size, and fill whole panels unless a group is large. A table of biases is quickest where
-  /// each pack is of one head.
+  /// each pack is of one head, and more keys are left out where each panel is.
   Index queries_per_block() const {
     const Index pack = kernels<TileKernels<Scalar>>().pack, panel = 3 * pack, group = p_.group();
     Index step = group > 8 ? 1 : panel / std::gcd(panel, group);
-    if (p_.hooks.add_bias) step = group > 8 ? pack : panel;
+    if (p_.hooks.add_bias) step = group > 16 ? pack : panel;
     const Index blocks = max_of<Index>((group * p_.queries + Block::full_rows / 2) / Block::full_rows, 1);
     return min_of(round_up(divide_up(p_.queries, blocks), step), p_.queries);
   }

@@ -57,10 +57,10 @@ class StreamedKeys {
 
  private:
   /// Each tile costs some bookkeeping for each row, but panels want it in the first-level cache, and heads side by side
-  /// want all of theirs in the second.
+  /// want all of theirs in the second. Rows with other heads between them crowd into a few sets of either.
   Index fitting_tile_size() const {
     const Index bytes = side_by_side_ ? 32 << 10 : by_dot_ ? 128 << 10 : 64 << 10;
-    Index keys = by_dot_ ? most_tile_keys : panel_keys;
+    Index keys = heads_lie_together(kv_) ? 64 : by_dot_ ? most_tile_keys : panel_keys;
     while (keys > 16 && keys * key_bytes() > bytes) keys /= 2;
     return keys;
   }
