@@ -354,7 +354,7 @@ class JobRunner {
 TEST(CThreads, GiveTheSameBitsWheneverTheirJobsRun) {
   const Encoding rope = plain_rope(16);
   const Encoding both = chain_of(rope, encoding_of(sized<PosencSinusoidalOptions>({.d_model = 16})));
-  const oracle::Problem p = oracle::problem({1, 4, 80, 16}, 4, 80);
+  const oracle::Problem p = oracle::problem({1, 4, 200, 16}, 4, 200);
   const oracle::Answer alone = answer_of(rope, p);
   EXPECT_TRUE(agrees(alone, oracle::attention(rope_of_16, p, epsilon<float>)));
   constexpr Index tokens = 3 << 14;  // enough to repay three threads
@@ -384,9 +384,9 @@ TEST(CThreads, GiveTheSameBitsWheneverTheirJobsRun) {
 
 TEST(CThreads, ServeACache) {
   const Encoding rope = plain_rope(16);
-  const oracle::Problem p = oracle::problem({1, 4, 80, 16}, 4, 80);
-  const Cache cache = cache_of(sized<PosencCacheOptions>({.kv_heads = 4, .head_dim = 16, .capacity = 80}));
-  ASSERT_TRUE(succeeds(append(cache, rope, p, 0, 80)));
+  const oracle::Problem p = oracle::problem({1, 4, 200, 16}, 4, 200);
+  const Cache cache = cache_of(sized<PosencCacheOptions>({.kv_heads = 4, .head_dim = 16, .capacity = 200}));
+  ASSERT_TRUE(succeeds(append(cache, rope, p, 0, 200)));
   JobRunner pool(JobRunner::When::on_a_thread);
   Buffer<float> q(p.q), out(p.q.shape());
   const auto options = sized<PosencAttentionOptions>({.threads = pool.threads()});

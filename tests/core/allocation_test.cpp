@@ -52,6 +52,15 @@ void operator delete[](void* memory, std::size_t, std::align_val_t) noexcept { r
 
 namespace posenc::test {
 namespace {
+struct IdlePool;
+}
+}  // namespace posenc::test
+
+template <>
+inline constexpr bool posenc::detail::is_eager<posenc::test::IdlePool> = true;
+
+namespace posenc::test {
+namespace {
 
 /// The sum of all requests, which bounds the peak. The call gets a new thread, as a thread keeps scratch memory.
 template <class Call>

@@ -17,6 +17,15 @@ void readme_program();
 
 namespace posenc::test {
 namespace {
+class CountingPool;
+}
+}  // namespace posenc::test
+
+template <>
+inline constexpr bool posenc::detail::is_eager<posenc::test::CountingPool> = true;
+
+namespace posenc::test {
+namespace {
 
 // Few rows for each KV head stream their keys, and more than 64 pack them.
 constexpr Regime streamed{"Streamed", 1, 8, 1, 600, 32, 24};
