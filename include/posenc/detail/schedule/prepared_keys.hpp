@@ -50,7 +50,7 @@ class PreparedKeys {
     if (value_stride_ > 0) p_.source.load_values(head, keys, v.data, v.stride);
     if (pairs_ > 0) p_.source.copy_keys(head, keys, pairs_of(slot));
     bounds_[slot] = {};
-    if (!p_.hooks.add_bias && !(may_hide(p_) && has_nan(v))) return;
+    if (!p_.hooks.add_bias && !may_hide(p_)) return;
 
     std::array<Scalar, panel_keys> sizes;
     kernels<RowKernels<Scalar>>().magnitudes(v, sizes.data());
@@ -113,13 +113,6 @@ class PreparedKeys {
 
   static bool is_fit(const AttentionCall<Scalar>& p, const Operand<Scalar>& x) {
     return suits_panels(x) && !p.source.is_paged() && p.source.memory.layout.order.evicted == 0;
-  }
-
-  static bool has_nan(const Matrix<Scalar>& rows) {
-    Scalar magnitude = 0;
-    for (Index r = 0; r < rows.rows && magnitude >= 0; ++r)
-      kernels<RowKernels<Scalar>>().magnitudes({rows[r], 1, rows.columns, 0}, &magnitude);
-    return magnitude < 0;
   }
 
   Span keys_of(Index index) const {
