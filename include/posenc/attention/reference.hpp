@@ -20,17 +20,18 @@ void attend_by_formula(const ReferenceHead<Scalar, Lanes>& head) {
   const std::optional<double> softcap = head.p.options.softcap;
   using Vector = decltype(head.bias(0));
   using Number = typename ReferenceHead<Scalar, Lanes>::template Tensor<double, 0>;
+  using Flags = typename ReferenceHead<Scalar, Lanes>::template Tensor<bool, 1>;
   using Pair = Eigen::array<Index, 2>;
 
   for (Index query = 0; query < queries; ++query) {
     const Vector bias = head.bias(query);
-    const auto masked = bias == hidden<double>;
+    const Flags masked = bias.unaryExpr([](double x) { return is_lowest_or_less(x); });  // -Ofast may find NaN equal
     Vector out(v.dimension(1)), weights(keys);
     out.setZero(), weights.setZero();
     const double sink = head.p.sink_logit(head.head);  // hidden, unless the options have one
     double log_sum_exp = sink;
 
-    if (std::count(bias.data(), bias.data() + keys, hidden<double>) < keys) {  // else the query gives zeros
+    if (std::count(masked.data(), masked.data() + keys, true) < keys) {  // else the query gives zeros
       const auto repeated = q.slice(Pair{query, 0}, Pair{1, q.dimension(1)}).broadcast(Pair{keys, 1});
       Vector scores = (repeated * k).sum(Eigen::array<Index, 1>{1}) * head.p.scale;
       if (softcap) scores = (scores / *softcap).tanh() * *softcap;
@@ -43,7 +44,7 @@ void attend_by_formula(const ReferenceHead<Scalar, Lanes>& head) {
       log_sum_exp = max + std::log(sum);
 
       for (Index key = 0; key < keys; ++key) {  // a masked value may be NaN, which a weight of 0 would not stop
-        if (bias(key) != hidden<double>) out += v.template chip<0>(key) * weights(key);
+        if (!masked(key)) out += v.template chip<0>(key) * weights(key);
       }
     }
     head.store(query, out, weights, log_sum_exp);

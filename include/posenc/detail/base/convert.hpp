@@ -7,6 +7,7 @@
 #include <concepts>
 #include <cstdint>
 
+#include "compiler.hpp"
 #include "standard.hpp"
 
 namespace posenc::detail {
@@ -26,6 +27,13 @@ inline float round_to_odd(double value) {
   return back < std::abs(value) ? std::bit_cast<float>(bits | 1U) : nearest;
 }
 
+/// To nearest, with ties to even. Eigen tests for NaN in a way that -Ofast removes, and may then round one to 0.
+POSENC_INLINE std::uint16_t bfloat16_bits(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const bool nan = static_cast<std::int32_t>(bits & 0x7fffffffU) > 0x7f800000;
+  return static_cast<std::uint16_t>((nan ? bits | 0x400000U : bits + 0x7fffU + (bits >> 16 & 1U)) >> 16);
+}
+
 /// The least size that becomes infinite as a T, for the types narrower than double.
 template <Element T>
 inline constexpr double overflows_from = std::same_as<T, Eigen::half> ? 65520
@@ -35,9 +43,11 @@ inline constexpr double overflows_from = std::same_as<T, Eigen::half> ? 65520
 template <Element To, Element From>
 To convert(From value) {
   if constexpr (SixteenBit<From>) {
-    return static_cast<To>(static_cast<float>(value));
+    return convert<To>(static_cast<float>(value));
   } else if constexpr (SixteenBit<To> && std::same_as<From, double>) {
-    return static_cast<To>(round_to_odd(value));
+    return convert<To>(round_to_odd(value));
+  } else if constexpr (std::same_as<To, Eigen::bfloat16>) {
+    return std::bit_cast<To>(bfloat16_bits(value));
   } else {
     return static_cast<To>(value);
   }

@@ -35,6 +35,11 @@ inline bool is_finite(double value) {
   return (bits & exponent) != exponent;
 }
 
+inline bool is_nan(double value) {
+  const volatile auto bits = std::bit_cast<std::uint64_t>(value);
+  return bits << 1 > std::uint64_t{0x7ff} << 53;
+}
+
 template <class Scalar>
 bool fits(double value) {
   return is_finite(value) && std::abs(value) <= static_cast<double>(largest<Scalar>);

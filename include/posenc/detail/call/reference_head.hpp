@@ -41,7 +41,7 @@ struct ReferenceHead {
     const Span range = p.visible.range(batch, query);
     for (Index key = 0; key < p.keys; ++key) {
       const bool seen = key >= range.first && key < range.last && p.visible.shows(batch, head, query, key) &&
-                        !(bias(key) <= hidden<Scalar>);
+                        (is_nan(bias(key)) || bias(key) > hidden<Scalar>);
       bias(key) = seen ? bias(key) + p.visible.added(batch, head, query, key) : hidden<double>;
     }
     return bias;

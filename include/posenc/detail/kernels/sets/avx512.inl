@@ -8,6 +8,21 @@ using Doubles = __m512d;
 
 POSENC_INLINE __mmask16 less(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
 POSENC_INLINE __mmask8 less(Doubles a, Doubles b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
+#if defined(__clang__)  // whose -Ofast would make it "greater or equal", which is false for NaN
+POSENC_INLINE __mmask16 not_less(Floats a, Floats b) {
+  __mmask16 mask;
+  __asm__("vcmpnltps {%2, %1, %0|%0, %1, %2}" : "=k"(mask) : "v"(a), "v"(b));
+  return mask;
+}
+POSENC_INLINE __mmask8 not_less(Doubles a, Doubles b) {
+  __mmask8 mask;
+  __asm__("vcmpnltpd {%2, %1, %0|%0, %1, %2}" : "=k"(mask) : "v"(a), "v"(b));
+  return mask;
+}
+#else
+POSENC_INLINE __mmask16 not_less(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ); }
+POSENC_INLINE __mmask8 not_less(Doubles a, Doubles b) { return _mm512_cmp_pd_mask(a, b, _CMP_NLT_UQ); }
+#endif
 POSENC_INLINE __mmask16 equal(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ); }
 POSENC_INLINE __mmask8 equal(Doubles a, Doubles b) { return _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ); }
 POSENC_INLINE Floats blend(__mmask16 mask, Floats a, Floats b) { return _mm512_mask_blend_ps(mask, b, a); }

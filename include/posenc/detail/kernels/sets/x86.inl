@@ -71,17 +71,17 @@ POSENC_INLINE auto opaque(auto x) {
   return x;
 }
 
-/// x 2^n, or 0 where n < least. Under clang's -Ofast, a test of "not less" would lose NaN.
+/// x 2^n, or 0 where n < least. NaN stays NaN.
 #if POSENC_X86_BITS < 512
 POSENC_INLINE auto scaled_or_zero(auto x, auto n, auto least) {
   return zeroed(opaque(less(n, least)), times_power_of_two(x, n));
 }
 #else
 POSENC_INLINE Floats scaled_or_zero(Floats x, Floats n, Floats least) {
-  return _mm512_maskz_scalef_ps(static_cast<__mmask16>(~opaque(less(n, least))), x, n);
+  return _mm512_maskz_scalef_ps(not_less(n, least), x, n);
 }
 POSENC_INLINE Doubles scaled_or_zero(Doubles x, Doubles n, Doubles least) {
-  return _mm512_maskz_scalef_pd(static_cast<__mmask8>(~opaque(less(n, least))), x, n);
+  return _mm512_maskz_scalef_pd(not_less(n, least), x, n);
 }
 #endif
 
