@@ -279,6 +279,29 @@ TEST_P(FusedAttention, NanInAVisibleValueOfNoWeightIsNotHidden) {
   EXPECT_TRUE(std::all_of(out.cells().begin(), out.cells().end(), is_nan));
 }
 
+/// Steep, and NaN at one distance.
+struct SpoiltSlope {
+  using Scalar = float;
+  static constexpr Stages stages = Stages::score;
+  double spoilt;
+  Limits limits() const { return {}; }
+  float bias(Index /*head*/, double distance) const {
+    return static_cast<float>(distance == spoilt ? not_a_number() : distance / 2);
+  }
+};
+
+TEST_P(FusedAttention, NanInABiasAmongKeysOfNoWeightIsNotHidden) {
+  oracle::Problem p = long_problem();
+  for (const double spacing : {1.0, 1.5}) {  // with a table of biases, and without
+    Grid ids({1, 1, 1, far_keys});
+    for (Index key = 0; key < far_keys; ++key) ids(0, 0, 0, key) = spacing * static_cast<double>(key);
+    p.key_positions = {.ids = ids};
+    for (const double keys_back : {400, 437, 470}) {
+      EXPECT_TRUE(all_nan(attend<float>(SpoiltSlope{-keys_back * spacing}, p).out)) << spacing << ", " << keys_back;
+    }
+  }
+}
+
 struct WindowByBias {
   using Scalar = float;
   static constexpr Stages stages = Stages::score;

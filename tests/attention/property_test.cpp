@@ -58,6 +58,17 @@ TEST_P(RandomAttention, ThreadCountChangesNoBit) {
   }
 }
 
+/// Without it, panels of queries write the output themselves, unless they find NaN.
+TEST_P(RandomAttention, TheLogSumExpChangesNoBitOfTheOutput) {
+  for (std::uint64_t seed = 11000; seed < 11000 + GetParam().problems / 2; ++seed) {
+    auto [subject, problem, memory] = draw_trial<float>(GetParam(), seed);
+    if (seed % 2 == 1 && !problem.v.empty()) problem.v(0, 0, problem.v.extent(2) - 1, 0) = not_a_number();
+    const Grid with = attend(subject.encoding, problem, {.memory = memory}).out;
+    const Grid without = attend(subject.encoding, problem, {.memory = memory, .only_output = true}).out;
+    EXPECT_TRUE(identical(without, with)) << "seed " << seed;
+  }
+}
+
 TEST_P(RandomAttention, WeightsMatchTheOracle) {
   for (std::uint64_t seed = 10000; seed < 10000 + GetParam().problems / 8; ++seed) {
     const auto [subject, problem, memory] = draw_trial<float>(GetParam(), seed);

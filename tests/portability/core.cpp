@@ -2,7 +2,9 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <posenc/posenc.hpp>
 #include <unsupported/Eigen/CXX11/ThreadPool>
@@ -10,6 +12,7 @@
 #include <vector>
 
 #include "attention/backward_pass.hpp"
+#include "support/dense.hpp"
 #include "support/expect_error.hpp"
 
 /// The main of README.md, which `run` extracts.
@@ -131,6 +134,33 @@ TEST(Portable, NanShowsOnlyWhereItIsVisible) {
     open.v(0, 0, spoilt, 1) = 0;  // so that only the exponential carries it
     EXPECT_TRUE(is_nan(attend(none, open).out(0, 0, 1, 5))) << queries;
   }
+}
+
+TEST(Portable, NanIsNotLostUnderABias) {
+  const Alibi<float> alibi({.heads = 1});
+  const oracle::Problem clean = oracle::problem({1, 1, 96, 8}, 1, 40);
+  oracle::Problem queries = clean, key = clean, bias = clean;
+  queries.q = Grid(clean.q.shape(), not_a_number());
+  key.k(0, 0, 9, 1) = not_a_number();
+  bias.bias = Grid({1, 1, 1, 40});
+  bias.bias(0, 0, 0, 9) = not_a_number();
+  for (const bool reference : {false, true}) {
+    const auto spoils = [&](const oracle::Problem& problem) {
+      return is_nan(attend<float>(alibi, problem, {.reference = reference, .only_output = true}).out(0, 0, 50, 5));
+    };
+    EXPECT_TRUE(spoils(queries)) << reference;
+    EXPECT_TRUE(spoils(key)) << reference;
+    EXPECT_TRUE(spoils(bias)) << reference;
+  }
+}
+
+/// Rounded as a number, a NaN whose bits are all ones would carry over to 0.
+TEST(Portable, AnyNanStaysOneInBfloat16) {
+  Dense zeros({1, 1, 1, 3}), v(zeros.shape);
+  Dense<Eigen::bfloat16> out(zeros.shape);
+  std::memset(v.cells.data(), 0xff, v.cells.size() * sizeof(float));
+  attention(NoPE<float>(), zeros.view(), zeros.view(), v.view(), out.view());
+  EXPECT_GT(std::bit_cast<std::uint16_t>(out.cells[1]) & 0x7fff, 0x7f80);
 }
 
 TEST(Portable, ACacheThatEvictsAttendsOverItsKeptTokens) {

@@ -58,6 +58,11 @@ class Operand : public Region {
     return part;
   }
 
+  /// Rows c and on of [a, b], where they lie. The elements must be Scalars.
+  Matrix<Scalar> in_place(Index a, Index b, Index c, Index count) const {
+    return {reinterpret_cast<Scalar*>(row(a, b, c)), count, width(), strides[2] / Index{sizeof(Scalar)}};
+  }
+
   /// Rows c and on of [a, b]. In Scalars they lie `stride` apart, or by default one after another.
   void load(Index a, Index b, Index c, Scalar* to, Index count = 1, Index stride = 0) const {
     if (width() > 0) conversion_->load(row(a, b, c), strides[2], {to, count, width(), max_of(stride, width())});

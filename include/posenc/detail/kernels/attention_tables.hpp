@@ -101,17 +101,24 @@ template <class Scalar>
 struct ColumnKernels {
   /// For dense arrays of so many packs.
   struct Products {
-    /// scores = k q, in 8 rows at least. The scale is for pairs alone: other queries hold it already.
-    using Score = void (*)(const Matrix<const Scalar>& k, const Scalar* q, Scalar scale, Scalar* scores, ReadAhead&);
+    /// scores = k q, in 8 rows at least, and each column's largest. The scale is for pairs alone: other queries hold
+    /// it already.
+    using Score = void (*)(const Matrix<const Scalar>& k, const Scalar* q, Scalar scale, Scalar* scores, Scalar* maxima,
+                           ReadAhead&);
 
     Score score;
-    /// out = beta x out + v^T weights
+    /// out = beta x out + v^T weights; a null beta overwrites
     void (*add_values)(const Matrix<const Scalar>& v, const Scalar* weights, const Scalar* beta, Scalar* out,
                        ReadAhead&);
     Score score_pairs = nullptr;  // where each element of k and q holds the bits of two bfloat16
   };
 
   Index most_queries;
+
+  /// From a row for each query, which it scales.
+  void (*to_columns)(const Matrix<const Scalar>& q, Scalar scale, Scalar* to, Index stride);
+  /// To a row for each query, over its sum unless that is 0. True only if all the results are finite.
+  bool (*to_rows)(const Matrix<const Scalar>& out, const Scalar* sums, Scalar* to, Index stride);
 
   // For one pack of columns, with a row for each key.
   void (*softcap)(const Matrix<Scalar>& scores, Scalar softcap);

@@ -8,11 +8,32 @@
 
 inline constexpr Index most_packs = simd::registers > 16 ? 4 : 3;
 
-/// A strip of 8 x 3 accumulators leaves eight of 32 registers for operands, and one of 4 x 3 leaves four of 16.
+/// A strip of 8 x 3 accumulators leaves eight of 32 registers for operands, and one of 4 x 3 leaves four of 16. Four
+/// packs take five keys, as six would overlap more at the end of a tile. Their values have strips of their own.
 template <Index Packs>
 inline constexpr Index strip_rows = Packs == 1   ? 8
-                                    : Packs == 4 ? 4
+                                    : Packs == 4 ? 5
                                                  : simd::registers / 4;
+
+template <class Scalar>
+void to_columns(const Matrix<const Scalar>& q, Scalar scale, Scalar* to, Index stride) {
+  transpose_with<Scaled::alike>(q, &scale, to, stride);
+}
+
+/// It divides in double, as a row does: -Ofast would only estimate a quotient of packs of floats.
+template <class Scalar>
+bool to_rows(const Matrix<const Scalar>& out, const Scalar* sums, Scalar* to, Index stride) {
+  using P = Pack<double>;
+  const Index count = align_up(out.columns, Pack<Scalar>::size);
+  double exact[most_panel_columns];
+  for (Index i = 0; i < count; i += P::size) {
+    const P sum = P::load(sums + i), one = P::all(1);
+    (one / if_equal(sum, P::all(0), one, sum)).store(exact + i);
+  }
+  Scalar inverses[most_panel_columns];
+  round_totals(exact, count, inverses);
+  return is_finite(transpose_with<Scaled::by_column>(out, inverses, to, stride));
+}
 
 /// What a strip multiplies. In `pairs`, each element holds the bits of two bfloat16.
 enum class Factors { keys, pairs, values };
@@ -53,7 +74,7 @@ POSENC_INLINE void multiply_strip(const A& a, const Scalar* b, Index depth, Read
 /// The last strip overlaps the one before it or, with too few keys for that, repeats the last key.
 template <Factors Kind, Index Packs, class Scalar>
 void score_columns(const Matrix<const Scalar>& keys, const Scalar* q, [[maybe_unused]] Scalar scale, Scalar* scores,
-                   ReadAhead& ahead) {
+                   Scalar* maxima, ReadAhead& ahead) {
   using P = Pack<Scalar>;
   constexpr Index rows = strip_rows<Packs>;
   const Matrix<const Scalar> k = keys;  // a copy, which no store can change
@@ -61,15 +82,20 @@ void score_columns(const Matrix<const Scalar>& keys, const Scalar* q, [[maybe_un
   Index offsets[rows];
   POSENC_UNROLL
   for (Index r = 0; r < rows; ++r) offsets[r] = min_of(r, k.rows - 1) * k.stride;
+  POSENC_UNROLL
+  for (Index j = 0; j < Packs; ++j) P::all(hidden<Scalar>).store(maxima + j * P::size);
   for (Index key = 0; key < k.rows; key += rows) {
     const Index first = min_of(key, max_of<Index>(k.rows - rows, 0));
     const auto element = [&](Index r, Index step) { return (k[first] + step)[offsets[r]]; };
     P sums[rows * Packs];
     multiply_strip<Kind, rows, Packs>(element, q, k.columns, ahead, run, sums);
+    Scalar* const to = scores + first * Packs * P::size;
     POSENC_UNROLL
     for (Index i = 0; i < rows * Packs; ++i) {
       if constexpr (Kind == Factors::pairs) sums[i] = sums[i] * P::all(scale);
-      sums[i].store(scores + (first * Packs + i) * P::size);
+      sums[i].store(to + i * P::size);
+      sums[i] = larger(sums[i], i < Packs ? P::load(maxima + i * P::size) : sums[i - Packs]);
+      if (i >= (rows - 1) * Packs) sums[i].store(maxima + i % Packs * P::size);
     }
   }
 }
@@ -85,9 +111,13 @@ void add_column_values(const Matrix<const Scalar>& values, const Scalar* weights
     const auto element = [&](Index r, Index key) { return v[key][r]; };
     P sums[Rows * Packs];
     multiply_strip<Factors::values, Rows, Packs>(element, weights, v.rows, ahead, run, sums);
+    if (beta != nullptr) {
+      POSENC_UNROLL
+      for (Index i = 0; i < Rows * Packs; ++i)
+        sums[i] = multiply_add(P::load(out + i * P::size), P::load(beta + i % Packs * P::size), sums[i]);
+    }
     POSENC_UNROLL
-    for (Index i = 0; i < Rows * Packs; ++i, out += P::size)
-      multiply_add(P::load(out), P::load(beta + i % Packs * P::size), sums[i]).store(out);
+    for (Index i = 0; i < Rows * Packs; ++i, out += P::size) sums[i].store(out);
   }
   if constexpr (Rows > 1) {
     if (v.columns > 0) add_column_values<Scalar, Packs, Rows == 6 ? 4 : 1>(v, weights, beta, out, ahead);
@@ -176,7 +206,8 @@ constexpr void fill_products(ColumnKernels<Scalar>& table) {
 template <class Scalar>
 constexpr void fill_table(ColumnKernels<Scalar>& table) {
   static_assert(most_packs * Pack<Scalar>::size <= most_panel_columns);
-  table = {most_packs * Pack<Scalar>::size, cap_columns<Scalar>,   add_to_columns<Scalar>,
-           hide_in_columns<Scalar>,         column_maxima<Scalar>, exponentiate_columns<Scalar>};
+  table = {
+      most_packs * Pack<Scalar>::size, to_columns<Scalar>,      to_rows<Scalar>,       cap_columns<Scalar>,
+      add_to_columns<Scalar>,          hide_in_columns<Scalar>, column_maxima<Scalar>, exponentiate_columns<Scalar>};
   fill_products<most_packs>(table);
 }

@@ -17,15 +17,11 @@ void load_rows(const std::byte* from, Index stride, const Matrix<Scalar>& matrix
   }
 }
 
-/// Rounds to nearest, ties to even, on the bits: as a loop of known length, it is vectorised at -O2.
+/// As a loop of known length, it is vectorised at -O2.
 template <Index Count>
 POSENC_INLINE void store_bfloat16(const float* from, void* to) {
   std::uint16_t halves[Count];
-  for (Index i = 0; i < Count; ++i) {
-    const auto bits = std::bit_cast<std::uint32_t>(from[i]);
-    const bool is_nan = static_cast<std::int32_t>(bits & 0x7fffffffU) > 0x7f800000;
-    halves[i] = static_cast<std::uint16_t>((is_nan ? bits | 0x400000U : bits + 0x7fffU + (bits >> 16 & 1U)) >> 16);
-  }
+  for (Index i = 0; i < Count; ++i) halves[i] = bfloat16_bits(from[i]);
   std::memcpy(to, halves, sizeof(halves));
 }
 
@@ -168,18 +164,47 @@ POSENC_NOINLINE Scalar maximum(const Scalar* row, Index count) {
   return row_maximum<Scalar>(row, count);
 }
 
-template <class Scalar>
-void transpose(const Matrix<const Scalar>& matrix, Scalar* to, Index to_stride) {
-  constexpr Index height = Pack<Scalar>::size, width = simd::transposed_columns<Scalar>;
+enum class Scaled { no, alike, by_column };
+
+/// to[i][r] = from[r][i] x a factor. It returns a sum in which every result occurs, as the last blocks overlap others.
+template <Scaled Kind, class Scalar>
+POSENC_INLINE Scalar transpose_with(const Matrix<const Scalar>& matrix, const Scalar* factors, Scalar* to,
+                                    Index stride) {
+  using P = Pack<Scalar>;
+  constexpr Index width = simd::transposed_columns<Scalar>;
+  constexpr Index step = Kind == Scaled::by_column ? 1 : 0;
   const Matrix<const Scalar> from = matrix;
-  const Index rows = align_down(from.rows, height), columns = align_down(from.columns, width);
-  for (Index r = 0; r < rows; r += height) {
-    for (Index i = 0; i < columns; i += width)
-      simd::transpose(from[r] + i, from.stride, to + i * to_stride + r, to_stride);
+  if (from.rows < P::size || from.columns < width) {
+    Scalar sum = 0;
+    for (Index r = 0; r < from.rows; ++r) {
+      for (Index i = 0; i < from.columns; ++i)
+        sum += to[i * stride + r] = Kind == Scaled::no ? from[r][i] : from[r][i] * factors[i * step];
+    }
+    return sum;
   }
-  for (Index r = columns == from.columns ? rows : 0; r < from.rows; ++r) {
-    for (Index i = r < rows ? columns : 0; i < from.columns; ++i) to[i * to_stride + r] = from[r][i];
+  P sums = P::all(0);
+  for (Index row = 0; row < from.rows; row += P::size) {
+    for (Index column = 0; column < from.columns; column += width) {
+      const Index r = min_of(row, from.rows - P::size), first = min_of(column, from.columns - width);
+      Scalar turned[width * P::size];
+      simd::transpose(from[r] + first, from.stride, turned, P::size);
+      P own = P::all(0);
+      POSENC_UNROLL
+      for (Index i = 0; i < width; ++i) {
+        P x = P::load(turned + i * P::size);
+        if constexpr (Kind != Scaled::no) x = x * P::all(factors[(first + i) * step]);
+        x.store(to + (first + i) * stride + r);
+        own = i == 0 ? x : own + x;
+      }
+      sums = sums + own;
+    }
   }
+  return sums.sum();
+}
+
+template <class Scalar>
+void transpose(const Matrix<const Scalar>& from, Scalar* to, Index to_stride) {
+  transpose_with<Scaled::no, Scalar>(from, nullptr, to, to_stride);
 }
 
 template <class Scalar, class T>

@@ -45,6 +45,14 @@ struct RowKernels {
   void (*round_totals)(const double* totals, Index count, Scalar* to);
 };
 
+/// As `magnitudes`, of one row.
+template <class Scalar>
+Scalar magnitude_of(const Scalar* values, Index count) {
+  Scalar magnitude = 0;
+  kernels<RowKernels<Scalar>>().magnitudes({values, 1, count, 0}, &magnitude);
+  return magnitude;
+}
+
 /// Turns x, [1, heads, tokens, head_dim], in place.
 template <class Scalar>
 using Rotate = void (*)(const Rotation<Scalar>&, const Region& x, const Tokens&);

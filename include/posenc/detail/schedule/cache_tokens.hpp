@@ -45,8 +45,7 @@ struct NewTokens {
   /// `from` is where the block was loaded, and starts at the new token `first`.
   void check_block(const StagedBlock<Scalar>& block, const Operand<Scalar>& from, Index first) const {
     const Index count = block.outer.size() * block.inner.size() * from.width();
-    Scalar magnitude = 0;
-    kernels<RowKernels<Scalar>>().magnitudes({block.values, 1, count, 0}, &magnitude);
+    const auto magnitude = magnitude_of<Scalar>(block.values, count);
     if (!load_narrows() && magnitude >= 0 && magnitude < cache.overflow) return;
     const Operand<Scalar> given = block.ordered(from);
     const Scalar* value = block.values;

@@ -59,11 +59,7 @@ class DecodePass {
 
   void run(Index task, Workspace& own) const {
     if (shares_splits_) return attend(p_.kv_head(task / splits_ * heads_), task % splits_, own);
-    const KvHead first = p_.kv_head(task * heads_);
-    for (Index split = 0; split < splits_; ++split) {
-      attend(first, split, own);
-      for (KvHead head = first; head.head < first.head + heads_; ++head.head) gather(head, split, own);
-    }
+    for (Index split = 0; split < splits_; ++split) attend(p_.kv_head(task * heads_), split, own);
   }
 
   void finish(Index index, Workspace& own) const {
@@ -85,8 +81,8 @@ class DecodePass {
     return max_of<Index>(heads, 1);
   }
 
-  /// One split of a task's heads, from the `first`. Only a row whose result is not finite pays for the NaN-safe pass,
-  /// which rounds differently.
+  /// One split of a task's heads, from the `first`, which it also gathers unless splits are tasks of their own. Only a
+  /// row whose result is not finite pays for the NaN-safe pass, which rounds differently.
   POSENC_NOINLINE void attend(KvHead first, Index split, Workspace& own) const {
     const auto block = [&](Index i) { return block_of({first.batch, first.head + i}, i, split, own); };
     const auto by_rows = [&](Span members, bool nan_safe) {
@@ -94,21 +90,19 @@ class DecodePass {
       each_tile(first, members, split, own,
                 [&](Index i, KeyTile<Scalar>& tile) { block(i).attend(for_rows(tile, own), step); });
     };
-    for (Index i = 0; i < heads_; ++i) {
-      block(i).start();
-      own.panels ? own.panels->of_heads.start(block(i), i) : block(i).clear();
-    }
+    for (Index i = 0; i < heads_; ++i) own.panels ? own.panels->of_heads.start(block(i), i) : block(i).start();
     if (own.panels) {
-      const QueryPanels<Scalar>& panels = own.panels->of_heads;
       each_tile(first, {0, heads_}, split, own, [&](Index i, KeyTile<Scalar>& tile) {
-        own.panels->step.run(panels.of(block(i), i), first.batch, tile, tile.ahead);
+        own.panels->step.run(own.panels->of_heads.of(block(i), i), first.batch, tile, tile.ahead);
       });
-      for (Index i = 0; i < heads_; ++i) panels.hand_over(block(i), i);
     } else {
       by_rows({0, heads_}, false);
     }
     for (Index i = 0; i < heads_; ++i) {
+      if (own.panels && splits_ == 1 && own.panels->of_heads.store(block(i), i)) continue;
+      if (own.panels) own.panels->of_heads.hand_over(block(i), i);
       if (block(i).restart_spoilt_rows()) by_rows({i, i + 1}, true);
+      if (!shares_splits_) gather({first.batch, first.head + i}, split, own);
     }
   }
 

@@ -18,7 +18,7 @@ class PanelBias {
   PanelBias(const Problem& problem, const BiasTable<Scalar>& biases, Scratch& scratch)
       : p_(problem),
         biases_(biases),
-        rows_(scratch.take<Scalar>(biases.active() || problem.visible.has_masks() ? (query_packs + 1) * size() : 0)) {}
+        rows_(scratch.take<Scalar>(biases.active() || problem.visible.has_masks() ? (query_packs + 2) * size() : 0)) {}
 
   /// Some keys, less those at either end that the options hide from all of the panel.
   Span trimmed(const Panel& panel, Index batch, Span keys) const {
@@ -57,6 +57,18 @@ class PanelBias {
     }
   }
 
+  /// Whether what has been found holds NaN, which its largest may not show.
+  POSENC_NOINLINE bool found_nan(const Panel& panel) const {
+    for (Index pack = 0; pack < panel.packs; ++pack) {
+      const Run found =
+          runs_[to_size(pack)].first != nullptr ? runs_[to_size(pack)] : Run{rows_ + pack * size(), size()};
+      Scalar squares = 0;
+      tiles_.squared_norms({found.first, 1, found.size, 0}, &squares);
+      if (is_nan(squares)) return true;
+    }
+    return false;
+  }
+
   /// Adds what has been found.
   POSENC_NOINLINE void add_found(const Panel& panel, Matrix<Scalar> scores) const {
     const Index keys = scores.rows;
@@ -81,15 +93,14 @@ class PanelBias {
     for (Index pack = 0; pack < panel.packs; ++pack, scores.data += tiles_.pack) {
       const Queries queries = queries_of(panel, pack);
       if (!shared || pack == 0) {
-        const Matrix<Scalar> rows{rows_, shared ? 1 : std::ssize(queries), panel_keys, panel_keys};
-        std::fill_n(rows_, shared ? panel_keys : size(), Scalar{0});
+        const Matrix<Scalar> rows{given(), shared ? 1 : std::ssize(queries), panel_keys, panel_keys};
+        std::fill_n(given(), shared ? panel_keys : size(), Scalar{0});
         for (Index r = 0; r < rows.rows; ++r) write_given(batch, queries[to_size(r)], keys, rows[r]);
-        Scalar magnitude = 0;
-        kernels<RowKernels<Scalar>>().magnitudes({rows_, 1, rows.rows * panel_keys, 0}, &magnitude);
-        if (magnitude == 0 && shared) return;
-        if (magnitude == 0) continue;
+        const bool changes_nothing = magnitude_of<Scalar>(given(), rows.rows * panel_keys) == 0;
+        if (changes_nothing && shared) return;
+        if (changes_nothing) continue;
       }
-      add_rows({rows_, tiles_.pack, keys.size(), shared ? 0 : panel_keys}, scores);
+      add_rows({given(), tiles_.pack, keys.size(), shared ? 0 : panel_keys}, scores);
     }
   }
 
@@ -104,7 +115,8 @@ class PanelBias {
   };
 
   Index size() const { return tiles_.pack * panel_keys; }
-  Scalar* spare() const { return rows_ + query_packs * size(); }
+  Scalar* given() const { return rows_ + query_packs * size(); }  // for one pack's rows of the options
+  Scalar* spare() const { return given() + size(); }              // for one pack's columns
 
   Queries queries_of(const Panel& panel, Index pack) const {
     return {panel.rows + pack * tiles_.pack, to_size(min_of(tiles_.pack, panel.count - pack * tiles_.pack))};
@@ -112,7 +124,7 @@ class PanelBias {
 
   /// Whether the options say the same to all of a panel.
   bool is_shared(const Panel& panel) const {
-    return p_.visible.repeats(2) && (p_.visible.repeats(1) || panel.rows->head == panel.rows[panel.count - 1].head);
+    return p_.visible.repeats(2) && (p_.visible.repeats(1) || panel.is_of_one_head());
   }
 
   bool is_run(Index batch, Queries queries) const {
@@ -141,7 +153,7 @@ class PanelBias {
   const BiasTable<Scalar>& biases_;
   const TileKernels<Scalar>& tiles_ = kernels<TileKernels<Scalar>>();
   const ColumnKernels<Scalar>& columns_ = kernels<ColumnKernels<Scalar>>();
-  Scalar* rows_;                            // [pack][query][key], and room for one pack's columns
+  Scalar* rows_;                            // [pack][query][key], of the encoding
   std::array<Run, query_packs> runs_ = {};  // none for a pack that is in `rows_`
 };
 

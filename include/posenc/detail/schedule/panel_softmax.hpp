@@ -61,7 +61,7 @@ class PanelSoftmax {
       std::array<Scalar, query_packs> largest;
       bias_.find(panel, batch, keys, largest.data());
       const auto bound = [&](Index r) {
-        const Scalar product = norm_bound(panel.squared_norms[r], p_.head_dim) * tile.bounds.key_norm;
+        const Scalar product = panel.norms[r] * tile.bounds.key_norm;
         return (softcap > 0 ? min_of(product, softcap) : product) + largest[to_size(r / pack_)];
       };
       if (is_negligible(panel, tile, bound)) return false;
@@ -70,25 +70,29 @@ class PanelSoftmax {
     for (Index i = 0; softcap > 0 && i < panel.count; i += pack_) kernels_.softcap(scores(panel, keys, i), softcap);
     if (has_bias_) bias_.add_found(panel, scores(panel, keys));
     if (p_.visible.has_masks()) bias_.add_given(panel, batch, keys, scores(panel, keys));
-    if (keys.within(panel.all).size() < keys.size()) hide_outside_ranges(panel, keys);
-    for (Index i = 0; i < panel.count; i += pack_) kernels_.maxima(scores(panel, keys, i), maxima_.data() + i);
+    const bool is_ragged = keys.within(panel.all).size() < keys.size();
+    if (is_ragged) hide_outside_ranges(panel, keys);
+    if (softcap > 0 || has_bias_ || p_.visible.has_masks() || is_ragged) {  // the products' maxima are out of date
+      for (Index i = 0; i < panel.count; i += pack_) kernels_.maxima(scores(panel, keys, i), maxima_.data() + i);
+    }
     return !is_negligible(panel, tile, [this](Index r) { return maxima_[to_size(r)]; });
   }
 
-  void multiply_keys(const Panel& panel, Tile& tile, Span keys) const {
+  void multiply_keys(const Panel& panel, Tile& tile, Span keys) {
     Matrix<const Scalar> k = tile.rows(tile.k, keys);
     const Index pairs = p_.head_dim / 2;
     if (tile.pairs != nullptr) k = {tile.pairs + (keys.first - tile.keys.first) * pairs, k.rows, pairs, pairs};
     const auto score = tile.pairs != nullptr ? products(panel).score_pairs : products(panel).score;
-    score(k, panel.q, static_cast<Scalar>(p_.scale), scores_, tile.ahead);
+    score(k, panel.q, static_cast<Scalar>(p_.scale), scores_, maxima_.data(), tile.ahead);
   }
 
   void add_values(Panel& panel, const Tile& tile, Span keys, ReadAhead& ahead) {
     if (panel.tiles == Panel::most_tiles) panel.flush();
-    Columns beta;
+    alignas(alignment) Columns beta;
     for (Index i = 0; i < panel.count; i += pack_)
       kernels_.exponentiate(scores(panel, keys, i), maxima_.data() + i, panel.max + i, panel.sum + i, beta.data() + i);
-    products(panel).add_values(tile.rows(tile.v, keys), scores_, beta.data(), panel.out, ahead);
+    products(panel).add_values(tile.rows(tile.v, keys), scores_, panel.tiles > 0 ? beta.data() : nullptr, panel.out,
+                               ahead);
     ++panel.tiles;
     panel.log_least_value =
         min_of(panel.log_least_value, tile.bounds.known ? tile.bounds.log_least_value : hidden<Scalar> / 2);
@@ -109,18 +113,18 @@ class PanelSoftmax {
     }
   }
 
-  /// Whether no score of any query r up to bound(r) can matter. The user's bias is not bounded, and may hold a NaN that
-  /// must be seen.
+  /// Whether no score of any query r up to bound(r) can matter. The options' bias is not bounded, and a NaN in any
+  /// bias must be seen.
   template <class Bound>
   bool is_negligible(const Panel& panel, const Tile& tile, const Bound& bound) const {
     if (!tile.bounds.known || p_.visible.bias.data() != nullptr) return false;
     const Scalar allowed = negligible_ - max_of<Scalar>(tile.bounds.log_most_value - panel.log_least_value, 0);
     for (Index r = 0; r < panel.count; ++r) {
-      if (!is_finite(panel.squared_norms[r])) return false;
+      if (!is_finite(panel.norms[r])) return false;
       const Scalar excess = bound(r) - panel.max[r] - allowed;
       if (!(excess < 0 || (panel.sum[r] > 1 && excess < std::log(panel.sum[r])))) return false;
     }
-    return true;
+    return !bias_.found_nan(panel);
   }
 
   const AttentionCall<Scalar>& p_;
@@ -130,7 +134,7 @@ class PanelSoftmax {
   Scalar negligible_;  // the logarithm of the relative weight below which a key may be left out
   PanelBias<Scalar> bias_;
   Scalar *scores_, *transposed_;
-  Columns maxima_;
+  alignas(alignment) Columns maxima_;
 };
 
 }  // namespace posenc::detail

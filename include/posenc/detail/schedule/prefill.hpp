@@ -104,7 +104,6 @@ class PrefillPass {
     const Block block(rows, q_[worker], states_, worker);
     Scratch own(steps_[worker]);
     PanelSoftmax<Scalar> step(p_, biases_, own);
-    block.start();
     panels_.start(block, worker);
     each_tile(rows, worker, [&](KeyTile<Scalar>& tile, Index next) {
       ReadAhead later;
@@ -117,8 +116,9 @@ class PrefillPass {
       later.spread_over(rows.count() * tile.keys.size() * p_.value_dim);
       step.run(panels_.of(block, worker), rows.kv_head.batch, tile, later);
     });
-    panels_.hand_over(block, worker);
+    if (panels_.store(block, worker)) return;
 
+    panels_.hand_over(block, worker);
     const auto tiles_for_rows = [&](typename Block::UseTile use) {
       each_tile(rows, worker, [&](KeyTile<Scalar>& tile, Index /*next*/) { use(step.for_rows(tile)); });
     };

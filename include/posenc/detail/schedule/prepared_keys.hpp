@@ -126,10 +126,9 @@ class PreparedKeys {
   Scalar* pairs_of(Index slot) const { return data_[slot] + panel_keys * (key_stride_ + value_stride_); }
 
   std::array<Matrix<Scalar>, 2> rows_of(KvHead head, Span keys, Index slot) const {
-    const auto rows = [&](const Region& x, Scalar* copy, Index stride) -> Matrix<Scalar> {
+    const auto rows = [&](const Operand<Scalar>& x, Scalar* copy, Index stride) -> Matrix<Scalar> {
       if (stride > 0) return {copy, keys.size(), x.width(), stride};
-      return {reinterpret_cast<Scalar*>(x.row(head.batch, head.head, p_.origin.key + keys.first)), keys.size(),
-              x.width(), x.strides[2] / bytes};
+      return x.in_place(head.batch, head.head, p_.origin.key + keys.first, keys.size());
     };
     return {rows(p_.source.memory.k, data_[slot], key_stride_),
             rows(p_.source.memory.v, data_[slot] + panel_keys * key_stride_, value_stride_)};

@@ -45,20 +45,18 @@ class QueryBlock {
         rows_(states.rows(state)),
         out_(states.sums(state)) {}
 
-  KvHead kv_head() const { return queries_.kv_head; }
+  const QueryRows<Scalar>& queries() const { return queries_; }
   Index count() const { return count_; }
-  const Scalar* q() const { return q_; }
+  Scalar* q() const { return q_; }
   Row* rows() const { return rows_; }
   const ValueSums<Scalar>& sums() const { return out_; }
 
-  /// The queries have then seen no key.
+  /// Readies the rows, which have then seen no key. QueryPanels has a start of its own.
   POSENC_NOINLINE void start() const {
-    queries_.encode(q_);
     queries_.describe(rows_);
+    queries_.encode(q_);
+    std::fill_n(out_.partial, count_ * out_.stride, Scalar{0});
   }
-
-  /// Unless panels will hand the sums over.
-  void clear() const { std::fill_n(out_.partial, count_ * out_.stride, Scalar{0}); }
 
   /// Those rows that are not done.
   void attend(KeyTile<Scalar>& tile, SoftmaxStep<Scalar>& step) const {
@@ -72,8 +70,7 @@ class QueryBlock {
   /// Whether any row's result is not finite. Such a row has then seen no key, and the others are done.
   POSENC_NOINLINE bool restart_spoilt_rows() const {
     const auto is_finite_sum = [this](Index first, Index count) {
-      Scalar magnitude = 0;
-      kernels<RowKernels<Scalar>>().magnitudes({out_.from(first).partial, 1, count * out_.stride, 0}, &magnitude);
+      const auto magnitude = magnitude_of<Scalar>(out_.from(first).partial, count * out_.stride);
       const auto is_sound = [](const Row& row) { return row.finite_totals && is_finite(row.sum); };
       return magnitude >= 0 && std::all_of(rows_ + first, rows_ + first + count, is_sound);
     };
@@ -84,6 +81,7 @@ class QueryBlock {
       rows_[r] = {static_cast<const Query&>(rows_[r])};
       std::fill_n(out_.from(r).partial, out_.stride, Scalar{0});
     }
+    queries_.encode(q_);  // panels leave it unwritten, or not scaled
     return true;
   }
 

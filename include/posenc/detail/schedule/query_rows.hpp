@@ -34,11 +34,10 @@ struct QueryRows {
   template <class Row>
   void describe(Row* rows) const {
     const Tokens own = tokens();
-    for (Span heads = p.heads_of(kv_head); !heads.empty(); ++heads.first) {
-      for (Index i = 0; i < queries.size(); ++i) {
-        *rows++ = {
-            {heads.first, queries.first + i, p.visible.range(kv_head.batch, queries.first + i), own.position(i)}};
-      }
+    const Span heads = p.heads_of(kv_head);
+    for (Index i = 0, count = queries.size(); i < count; ++i) {
+      Query query{heads.first, queries.first + i, p.visible.range(kv_head.batch, queries.first + i), own.position(i)};
+      for (Index r = i; query.head < heads.last; ++query.head, r += count) rows[r] = {query};
     }
   }
 
@@ -56,22 +55,29 @@ struct QueryRows {
     }
   }
 
+  /// Where a query's row lies in such a tensor, which holds Scalars, with the next rows of its head.
+  Matrix<Scalar> in_place(const Operand<Scalar>& x, const Query& first, Index rows) const {
+    return x.in_place(p.origin.batch + kv_head.batch, first.head, p.origin.query + first.query, rows);
+  }
+
   /// Their rows of such a tensor. `offsets` has room for count().
   ReadAhead::Rows to_fetch(const Region& x, Index* offsets) const {
-    for (Index head = 0; head < p.group(); ++head) {
-      for (Index i = 0; i < queries.size(); ++i)
-        offsets[head * queries.size() + i] = head * x.strides[1] + i * x.strides[2];
+    const Index heads = p.group(), rows = queries.size(), head_stride = x.strides[1], stride = x.strides[2];
+    for (Index head = 0; heads > 1 && head < heads; ++head) {
+      for (Index i = 0; i < rows; ++i) offsets[head * rows + i] = head * head_stride + i * stride;
     }
-    return {.first = x.row(p.origin.batch + kv_head.batch, p.heads_of(kv_head).first, p.origin.query + queries.first),
-            .count = count(),
-            .bytes = x.width() * x.element_size,
-            .offsets = offsets};
+    return {x.row(p.origin.batch + kv_head.batch, p.heads_of(kv_head).first, p.origin.query + queries.first), count(),
+            x.width() * x.element_size, stride, heads > 1 ? offsets : nullptr};
+  }
+
+  POSENC_NOINLINE void encode_unscaled(Scalar* to) const {
+    load(p.q, to);
+    if (p.hooks.queries) p.hooks.queries({to, {p.group(), queries.size(), p.head_dim}}, tokens());
   }
 
   /// Loads, encodes and scales q.
-  POSENC_NOINLINE void encode(Scalar* to) const {
-    load(p.q, to);
-    if (p.hooks.queries) p.hooks.queries({to, {p.group(), queries.size(), p.head_dim}}, tokens());
+  void encode(Scalar* to) const {
+    encode_unscaled(to);
     kernels<RowKernels<Scalar>>().scale({to, 1, count() * p.head_dim, 0}, static_cast<Scalar>(p.scale));
   }
 };
