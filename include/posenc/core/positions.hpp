@@ -3,6 +3,7 @@
 //   Positions{}                  0, 1, 2...
 //   Positions::from(4096)        4096, 4097, 4098...
 //   Positions::of(ids)           [tokens], [batch, tokens] or [axes, batch, tokens]; a batch of 1 serves every row
+//   Positions::grid({2, 3})      rows 0 0 0 1 1 1 on axis 0, and columns 0 1 2 0 1 2 on axis 1
 #pragma once
 
 #include <initializer_list>
@@ -55,6 +56,14 @@ class Positions {
   template <detail::PositionNumber Number>
   static Positions of(std::initializer_list<std::initializer_list<std::initializer_list<Number>>> axes) {
     return of<decltype(axes)>(axes);
+  }
+
+  /// The cells of {rows, columns} or {frames, rows, columns}, row by row. Axis a holds the index along extent a.
+  static Positions grid(std::initializer_list<Index> extents) {
+    Positions positions;
+    positions.ids_ =
+        std::make_shared<const detail::PositionIds>(detail::Check("Positions::grid"), detail::Grid{extents});
+    return positions;
   }
 
  private:

@@ -31,6 +31,12 @@ POSENC_COMPILED_FUNCTION(to_position);
 POSENC_COMPILED(double to_position(const Check&, int));
 POSENC_COMPILED(double to_position(const Check&, long));
 
+struct Grid {
+  std::span<const Index> extents;
+
+  static constexpr Index most_cells = Index{1} << 26;
+};
+
 /// Explicit positions, [axes, batch, tokens].
 struct PositionIds {
   std::array<Index, 3> extents = {1, 1, 1};
@@ -59,6 +65,25 @@ struct PositionIds {
     std::fill(extents.end() - rank, extents.end(), unseen);
     read<3 - rank>(check, ids);
     std::replace(extents.begin(), extents.end(), unseen, Index{0});
+  }
+
+  PositionIds(const Check& check, const Grid& grid) {
+    const Index axes = std::ssize(grid.extents);
+    check(axes == 2 || axes == 3, "a grid must have two or three extents, got {}", axes);
+    Index cells = 1;
+    for (const Index extent : grid.extents) {
+      check.between("an extent", extent, 0, Grid::most_cells);
+      cells = capped_product(cells, extent);
+    }
+    check(cells <= Grid::most_cells, "a grid must have at most {} cells, got {}", Grid::most_cells, grid.extents);
+    extents = {axes, 1, cells};
+    values.reserve(to_size(axes * cells));
+    Index step = cells;
+    for (const Index extent : grid.extents) {
+      step /= max_of<Index>(extent, 1);
+      for (Index cell = 0, index = 0; cell < cells; ++cell, index = cell / step % extent)
+        push(cell, static_cast<double>(index));
+    }
   }
 
  private:
