@@ -9,8 +9,8 @@ LIBRARY = Path(__file__).resolve().parents[1] / "include/posenc"
 
 # From the bottom. A file belongs to the first pattern that it matches, and may include its own layer and those before.
 LAYERS = {
-    "base": r"detail/base/.*|version\.hpp|core/(index|error|view|threads|tokens|positions|encoding|differentiable)\.hpp"
-    r"|attention/(options|linear)\.hpp",
+    "base": r"detail/base/.*|version\.hpp|attention/(options|linear)\.hpp"
+    r"|core/(index|error|view|threads|tokens|tile|positions|encoding|differentiable)\.hpp",
     "kernels": r"detail/kernels/.*",
     "call": r"detail/call/.*",
     "schedule": r"detail/schedule/.*",

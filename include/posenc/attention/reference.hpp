@@ -1,6 +1,6 @@
 // Attention written out on Eigen tensors, to read beside the formula and to test against:
 //
-//   out = softmax(mask(softcap(scale x encode(q) encode(k)^T) + bias)) v
+//   out = softmax(mask(softcap(scale x encode(q) encode(k)^T + product terms) + bias)) v
 //
 // It works in double once q and k are encoded, on one thread, and builds every score. Use `attention` for real work.
 #pragma once
@@ -15,7 +15,9 @@ POSENC_BEGIN_INTRINSICS
 
 template <class Scalar, int Lanes>
 void attend_by_formula(const ReferenceHead<Scalar, Lanes>& head) {
-  const auto q = head.q(), k = head.k(), v = head.v();  // [tokens, width]; q and k are encoded
+  using Rows = decltype(head.v());  // [tokens, width]
+  const auto encoded_q = head.q(), encoded_k = head.k();
+  const Rows q = encoded_q.template cast<double>(), k = encoded_k.template cast<double>(), v = head.v();
   const Index queries = q.dimension(0), keys = k.dimension(0);
   const std::optional<double> softcap = head.p.options.softcap;
   using Vector = decltype(head.bias(0));
@@ -34,6 +36,7 @@ void attend_by_formula(const ReferenceHead<Scalar, Lanes>& head) {
     if (std::count(masked.data(), masked.data() + keys, true) < keys) {  // else the query gives zeros
       const auto repeated = q.slice(Pair{query, 0}, Pair{1, q.dimension(1)}).broadcast(Pair{keys, 1});
       Vector scores = (repeated * k).sum(Eigen::array<Index, 1>{1}) * head.p.scale;
+      if (head.hooks.tile_products) scores += head.product_terms(query, encoded_q, encoded_k);
       if (softcap) scores = (scores / *softcap).tanh() * *softcap;
       scores = masked.select(bias, scores + bias);
 

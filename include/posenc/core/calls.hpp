@@ -1,4 +1,4 @@
-// The four calls, one for each stage of a layer. They take any encoding, and write nothing at a stage that it lacks,
+// The four calls, for the stages of a layer. They take any encoding, and write nothing at a stage that it lacks,
 // so model code is written once for all encodings. Each works in place, on a row-major Eigen tensor or a View.
 #pragma once
 
@@ -44,6 +44,7 @@ void shift_keys(const E& encoding, K&& k, const Positions& from, const Positions
 }
 
 /// Adds the bias to scores, [batch, heads, queries, keys]. Both positions are required: in decoding they differ.
+/// An encoding that reads q or k at its tile stage is an Error.
 template <PositionalEncoding E, detail::TensorLike Scores>
 void add_bias(const E& encoding, Scores&& scores, const Positions& queries, const Positions& keys) {
   const detail::Operand<typename E::Scalar> operand(detail::output_view<4>(scores));

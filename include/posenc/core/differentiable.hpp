@@ -4,10 +4,11 @@
 //   query       void encode_queries_backward(View<Scalar, 3> d_q, const Tokens&) const;
 //   key         void encode_keys_backward(View<Scalar, 3> d_k, const Tokens&) const;
 //   score       void bias_backward(Index head, double distance, Scalar d_score, View<Scalar, 2> d_weights) const;
+//   tile        void encode_tile_backward(const Tile&, const TileGradients<Scalar>&) const;     encode_tile's Tile
 //
 // The first three turn the gradient of their stage's output into that of its input, in place. That is the adjoint, and
 // not the inverse: it multiplies by a gain again. They do not see the input, so a stage must be linear or affine in it,
-// and only the embedding and score stages may use weights().
+// and only the embedding, score and tile stages may use weights().
 //
 // d_weights has the shape of weights(), and members add to it. Where it is not wanted, bias_backward is not called and
 // encode_embeddings_backward gets an empty view. bias_backward may get the sum of all d_score at one distance.
@@ -54,6 +55,12 @@ concept BiasBackward =
       e.bias_backward(head, {real}, {real}, d_weights);
     }) && !requires { requires StaleMember<decltype(&E::bias), decltype(&E::bias_backward)>; };
 
+template <class E>
+concept TileBackward =
+    requires(const E& e, const TileOf<E>& tile, const TileGradients<typename E::Scalar>& gradients) {
+      { e.encode_tile_backward(tile, gradients) } -> std::same_as<void>;
+    } && !requires { requires StaleMember<decltype(&E::encode_tile), decltype(&E::encode_tile_backward)>; };
+
 }  // namespace detail
 
 template <class E>
@@ -63,7 +70,8 @@ concept DifferentiableEncoding =
     (!has(E::stages, Stages::embedding) || detail::EmbeddingsBackward<E>) &&
     (!has(E::stages, Stages::query) || detail::QueriesBackward<E>) &&
     (!has(E::stages, Stages::key) || detail::KeysBackward<E>) &&
-    (!has(E::stages, Stages::score) || detail::BiasBackward<E>);
+    (!has(E::stages, Stages::score) || detail::BiasBackward<E>) &&
+    (!has(E::stages, Stages::tile) || detail::TileBackward<E>);
 // clang-format on
 
 }  // namespace posenc

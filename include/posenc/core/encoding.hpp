@@ -1,10 +1,11 @@
-// The PositionalEncoding concept. An encoding acts at some of four stages of a layer; nothing else tells two apart.
+// The PositionalEncoding concept. An encoding acts at some of five stages of a layer; nothing else tells two apart.
 //
 //   always      using Scalar = float or double;   static constexpr Stages stages;   Limits limits() const;
 //   embedding   void encode_embeddings(View<Scalar, 3> x, const Tokens&) const;     [rows, tokens, d_model]
 //   query       void encode_queries(View<Scalar, 3> q, const Tokens&) const;        [heads, tokens, head_dim]
 //   key         void encode_keys(View<Scalar, 3> k, const Tokens&) const;           [heads, tokens, head_dim]
 //   score       Scalar bias(Index head, double distance) const;                     distance = key - query
+//   tile        void encode_tile(const BiasTile<Scalar>&) const;                    or a ProductTile; see tile.hpp
 //   optional    weights(), at_length(Index)
 //               void decode_keys(View<Scalar, 3> k, const Tokens&) const;           undoes encode_keys, for shift_keys
 //
@@ -12,17 +13,19 @@
 // never check and never throw.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstdint>
 #include <type_traits>
 
 #include "index.hpp"
+#include "tile.hpp"
 #include "tokens.hpp"
 #include "view.hpp"
 
 namespace posenc {
 
-enum class Stages : unsigned { none = 0, embedding = 1, query = 2, key = 4, score = 8 };
+enum class Stages : unsigned { none = 0, embedding = 1, query = 2, key = 4, score = 8, tile = 16 };
 
 constexpr Stages operator|(Stages a, Stages b) {
   return static_cast<Stages>(static_cast<unsigned>(a) | static_cast<unsigned>(b));
@@ -44,6 +47,8 @@ struct Limits {
   bool relative = false;          ///< scores depend on distance alone; a cache needs this to evict
   std::uint64_t fingerprint = 0;  ///< differs when keys would be encoded differently; at 0, a cache compares types
   bool extensible = false;        ///< max_length ends a context that at_length moves, so members must take any position
+  bool exact_axes = false;        ///< one axis does not serve for all of `axes`
+  std::array<Index, 3> extents = {};  ///< positions on axis a lie in [0, extents[a])
 };
 
 namespace detail {
@@ -68,6 +73,21 @@ template <class E>
 concept EncodesKeys = requires(const E& e, Rows<E> k, const Tokens& tokens) {
   { e.encode_keys(k, tokens) } -> std::same_as<void>;
 };
+
+template <class E, class Tile>
+concept TakesTile = requires(const E& e, const Tile& tile) {
+  { e.encode_tile(tile) } -> std::same_as<void>;
+};
+
+/// A ProductTile is also a BiasTile, so this holds for both kinds.
+template <class E>
+concept EncodesTiles = TakesTile<E, ProductTile<typename E::Scalar>>;
+
+template <class E>
+concept BiasesTiles = TakesTile<E, BiasTile<typename E::Scalar>>;
+
+template <class E>
+using TileOf = std::conditional_t<BiasesTiles<E>, BiasTile<typename E::Scalar>, ProductTile<typename E::Scalar>>;
 
 template <class Member, class Owner>
 Owner* owner_of(Member Owner::*);
@@ -126,7 +146,9 @@ concept PositionalEncoding =
     detail::MemberMatchesStage<E, Stages::embedding, detail::EncodesEmbeddings<E>, requires { &E::encode_embeddings; }> &&
     detail::MemberMatchesStage<E, Stages::query, detail::EncodesQueries<E>, requires { &E::encode_queries; }> &&
     detail::MemberMatchesStage<E, Stages::key, detail::EncodesKeys<E>, requires { &E::encode_keys; }> &&
-    detail::MemberMatchesStage<E, Stages::score, detail::Biases<E>, requires { &E::bias; }>;
+    detail::MemberMatchesStage<E, Stages::score, detail::Biases<E>, requires { &E::bias; }> &&
+    // Its name alone proves nothing: a type that was written for 0.1.0 may use that for something else.
+    detail::MemberMatchesStage<E, Stages::tile, detail::EncodesTiles<E>, false>;
 // clang-format on
 
 }  // namespace posenc

@@ -13,7 +13,7 @@ class AnyEncoding : detail::MakesOwnHooks {
  public:
   using Scalar = ScalarType;
 
-  /// Those that it may have. stages_of(encoding) gives those that it has.
+  /// Those for which it has members. stages_of(encoding) gives those that it has, which may include the tile stage.
   static constexpr Stages stages = Stages::embedding | Stages::query | Stages::key | Stages::score;
 
   /// There is no default constructor: a forgotten encoding must not pass for NoPE.
@@ -61,8 +61,11 @@ class AnyEncoding : detail::MakesOwnHooks {
     encode(own.decode_keys, k, tokens);
   }
 
+  /// An Error if the held encoding has a tile stage, whose terms this would leave out.
   Scalar bias(Index head, double distance) const {
     const auto own = hooks();
+    detail::Check("AnyEncoding::bias")(!own.has_tiles(),
+                                       "the scores must depend on a distance alone, got an encoding with a tile stage");
     Scalar score = 0;
     if (own.add_bias) own.add_bias(head, 0, detail::CallPositions::counting_from(distance), 1, &score);
     return score;

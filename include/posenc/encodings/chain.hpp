@@ -19,21 +19,28 @@ namespace detail {
 /// What both accept.
 inline Limits common_limits(const Limits& a, const Limits& b) {
   const Check check("Chain");
-  const auto agreed = [&](std::string_view name, Index x, Index y, Index any) {
-    check(x <= any || y <= any || x == y, "both encodings must have the same {}, got {} and {}", name, x, y);
+  const auto agreed = [&](std::string_view name, Index x, Index y) {
+    check(x <= 0 || y <= 0 || x == y, "both encodings must have the same {}, got {} and {}", name, x, y);
     return max_of(x, y);
   };
   const auto is_table = [](const Limits& limits) { return limits.max_length != 0 && !limits.extensible; };
-  const auto [shorter, longer] = std::minmax(a.max_length, b.max_length);
-  return {.d_model = agreed("d_model", a.d_model, b.d_model, 0),
-          .heads = agreed("heads", a.heads, b.heads, 0),
-          .head_dim = agreed("head_dim", a.head_dim, b.head_dim, 0),
-          .max_length = shorter == 0 ? longer : shorter,
-          .axes = agreed("number of axes", a.axes, b.axes, 1),  // an encoding of one axis reads the first
+  const auto shorter = [](Index x, Index y) { return x == 0 || y == 0 ? max_of(x, y) : min_of(x, y); };
+  const Index axes = max_of(a.axes, b.axes);  // each reads the first ones
+  const auto accepts_axes = [&](const Limits& limits) { return !limits.exact_axes || limits.axes == axes; };
+  check(accepts_axes(a) && accepts_axes(b), "both encodings must have the same number of axes, got {} and {}", a.axes,
+        b.axes);
+  return {.d_model = agreed("d_model", a.d_model, b.d_model),
+          .heads = agreed("heads", a.heads, b.heads),
+          .head_dim = agreed("head_dim", a.head_dim, b.head_dim),
+          .max_length = shorter(a.max_length, b.max_length),
+          .axes = axes,
           .whole_positions = a.whole_positions || b.whole_positions,
           .relative = a.relative && b.relative,
           .fingerprint = hash_with(hash_with(0, a.fingerprint), b.fingerprint),
-          .extensible = longer != 0 && !is_table(a) && !is_table(b)};
+          .extensible = max_of(a.max_length, b.max_length) != 0 && !is_table(a) && !is_table(b),
+          .exact_axes = a.exact_axes || b.exact_axes,
+          .extents = {shorter(a.extents[0], b.extents[0]), shorter(a.extents[1], b.extents[1]),
+                      shorter(a.extents[2], b.extents[2])}};
 }
 
 /// The channel with which a Rope turns this one, if any.
@@ -52,14 +59,15 @@ class Chain : detail::MakesOwnHooks {
  public:
   using Scalar = ScalarType;
 
-  /// Those that it may have. stages_of(chain) gives those that it has.
+  /// Those for which it has members. stages_of(chain) gives those that it has, which may include the tile stage.
   static constexpr Stages stages = AnyEncoding<Scalar>::stages;
 
   Chain(AnyEncoding<Scalar> first, AnyEncoding<Scalar> second)
       : first_(std::move(first)),
         second_(std::move(second)),
         limits_(detail::common_limits(first_.limits(), second_.limits())) {
-    limits_.relative = limits_.relative && commute(first_, second_);
+    limits_.relative = limits_.relative && commute(first_, second_) && !shows_position(first_, second_) &&
+                       !shows_position(second_, first_);
   }
 
   Chain(const Chain&) = default;
@@ -124,6 +132,7 @@ class Chain : detail::MakesOwnHooks {
 
  private:
   friend struct detail::MakesOwnHooks;
+  using BackwardHooks = detail::BackwardHooks<Scalar>;
 
   /// Two Ropes that turn one channel with different partners do not, and their scores then depend on absolute position.
   static bool commute(const AnyEncoding<Scalar>& a, const AnyEncoding<Scalar>& b) {
@@ -135,6 +144,11 @@ class Chain : detail::MakesOwnHooks {
       if (partner && other_partner && partner != other_partner) return false;
     }
     return true;
+  }
+
+  /// The turns of q and k cancel in q . k, but not in what a ProductTile makes of them.
+  static bool shows_position(const AnyEncoding<Scalar>& turns, const AnyEncoding<Scalar>& reads) {
+    return has(stages_of(turns), Stages::query | Stages::key) && detail::MakesOwnHooks::hooks(reads).tile_products;
   }
 
   static bool owns(const AnyEncoding<Scalar>& link, const View<Scalar, 2>& d_weights) {
@@ -159,20 +173,47 @@ class Chain : detail::MakesOwnHooks {
             }};
   }
 
+  template <auto Hook>
+  detail::AddTile<Scalar> both_tiles() const {
+    return {*this, [](const Chain& chain, const detail::TileData<Scalar>& tile) {
+              for (const AnyEncoding<Scalar>* link : {&chain.first_, &chain.second_}) {
+                if (const auto add = detail::MakesOwnHooks::hooks(*link).*Hook) add(tile);
+              }
+            }};
+  }
+
+  template <auto Hook>
+  detail::AddTileBackward<Scalar> both_tiles_backward() const {
+    return {
+        *this, [](const Chain& chain, const detail::TileData<Scalar>& tile, const TileGradients<Scalar>& d) {
+          for (const AnyEncoding<Scalar>* link : {&chain.second_, &chain.first_}) {
+            const auto add = detail::MakesOwnHooks::backward_hooks(detail::Check("Chain"), *link).*Hook;
+            const TileGradients<Scalar> own{d.scores, d.q, d.k, owns(*link, d.weights) ? d.weights : View<Scalar, 2>()};
+            if (add && (Hook == &BackwardHooks::tile_products || detail::is_given(own.weights))) add(tile, own);
+          }
+        }};
+  }
+
   detail::Hooks<Scalar> hooks() const {
     const auto a = detail::MakesOwnHooks::hooks(first_), b = detail::MakesOwnHooks::hooks(second_);
     detail::Hooks<Scalar> own = detail::hooks_of_members(*this, a.stages() | b.stages());
     if ((a.keys && !a.decode_keys) || (b.keys && !b.decode_keys)) own.decode_keys = {};
+    if (a.tile_bias || b.tile_bias) own.tile_bias = both_tiles<&detail::Hooks<Scalar>::tile_bias>();
+    if (a.tile_products || b.tile_products) own.tile_products = both_tiles<&detail::Hooks<Scalar>::tile_products>();
     if (!own.add_bias) return own;
     own.add_bias = both_biases<&detail::Hooks<Scalar>::add_bias, Scalar>();
     own.add_unrounded_bias = both_biases<&detail::Hooks<Scalar>::add_unrounded_bias, double>();
     return own;
   }
 
-  detail::BackwardHooks<Scalar> backward_hooks(const detail::Check& check) const {
-    const Stages learned = detail::MakesOwnHooks::backward_hooks(check, first_).learned |
-                           detail::MakesOwnHooks::backward_hooks(check, second_).learned;
-    return detail::backward_hooks_of_members(*this, stages_of(first_) | stages_of(second_), learned);
+  BackwardHooks backward_hooks(const detail::Check& check) const {
+    const BackwardHooks a = detail::MakesOwnHooks::backward_hooks(check, first_),
+                        b = detail::MakesOwnHooks::backward_hooks(check, second_);
+    BackwardHooks own =
+        detail::backward_hooks_of_members(*this, stages_of(first_) | stages_of(second_), a.learned | b.learned);
+    if (a.tile_bias || b.tile_bias) own.tile_bias = both_tiles_backward<&BackwardHooks::tile_bias>();
+    if (a.tile_products || b.tile_products) own.tile_products = both_tiles_backward<&BackwardHooks::tile_products>();
+    return own;
   }
 
   AnyEncoding<Scalar> first_, second_;

@@ -7,6 +7,9 @@
 
 namespace posenc::detail {
 
+template <class Scalar>
+using AddTileBackward = Callback<void(const TileData<Scalar>&, const TileGradients<Scalar>&)>;
+
 /// Refers to its encoding, which must outlive it. A hook is null where there is nothing to do.
 template <class Scalar>
 struct BackwardHooks {
@@ -16,6 +19,7 @@ struct BackwardHooks {
   Callback<void(const View<Scalar, 3>& d_x, const Tokens&, Weights d_weights)> embeddings = {};
   Encode<Scalar> queries = {}, keys = {};
   Callback<void(Index head, double query, const Tokens& keys, Index count, const Scalar* d_scores, Weights)> bias = {};
+  AddTileBackward<Scalar> tile_bias = {}, tile_products = {};
 };
 
 /// An encoding in one backward call, with the gradient of its weights.
@@ -32,8 +36,8 @@ struct Backward {
     if (!wants_weights()) return;
     check(extents_of(d_weights) == extents_of(weights), "{} must have the shape {} of the encoding's weights, got {}",
           name, extents_of(weights), extents_of(d_weights));
-    check(has(hooks.learned, Stages::embedding | Stages::score),
-          "only weights of the embedding and score stages have a gradient, got {} for weights of neither", name);
+    check(has(hooks.learned, Stages::embedding | Stages::score | Stages::tile),
+          "only weights of the embedding, score and tile stages have a gradient, got {} for weights of none", name);
     check_writable(check, name, Region(d_weights));
     check_apart(check, name, Region(d_weights), "the encoding's weights", Region(weights));
   }
@@ -67,6 +71,13 @@ BackwardHooks<Scalar> backward_hooks_of_members([[maybe_unused]] const E& encodi
       }
     };
     if (has(learned, Stages::score)) hooks.bias = {encoding, member};
+  }
+  if constexpr (has(E::stages, Stages::tile)) {
+    const auto member = [](const E& e, const TileData<Scalar>& tile, const TileGradients<Scalar>& gradients) {
+      e.encode_tile_backward(TileOf<E>(tile), gradients);
+    };
+    if (BiasesTiles<E> && has(learned, Stages::tile)) hooks.tile_bias = {encoding, member};
+    if (!BiasesTiles<E> && has(wanted, Stages::tile)) hooks.tile_products = {encoding, member};
   }
   return hooks;
 }

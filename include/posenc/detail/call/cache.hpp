@@ -58,13 +58,13 @@ class CacheCall {
     if (stores) next.column += state.size + min_of(tokens, capacity()) - next.size;
     const Limits limits = limits_at(next);
     if (hooks.keys) check_size(check, "k", "head_dim", limits.head_dim, keys.width());
-    if (given != nullptr && (hooks.keys || hooks.add_bias)) given->check_limits(check, limits);
+    if (given != nullptr && (hooks.keys || hooks.add_bias || hooks.has_tiles())) given->check_limits(check, limits);
     for (Index row = 0; given == nullptr && row < (state.axes > 0 ? keys.extents[0] : 1); ++row) {
       const double first = positions.next(state, row);
       check(tokens == 0 || first <= static_cast<double>(max_position - tokens),
             "positions must stay below 2^53, got {} tokens from {}", tokens, first);
       const CallPositions counted("positions", {&first}, tokens);
-      if (hooks.keys) counted.check_limits(check, limits);
+      if (hooks.keys || hooks.has_tiles()) counted.check_limits(check, limits);
     }
     return next;
   }

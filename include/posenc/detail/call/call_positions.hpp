@@ -29,6 +29,9 @@ class CallPositions {
     if (const PositionIds* ids = positions.ids_.get()) {
       const auto [axes, rows, tokens] = ids->extents;
       check(tokens == count, "{} must have one position for each of {} tokens, got {}", name, count, tokens);
+      check(rows == 1 || rows == batch || axes != 1,
+            "{} must have a batch of 1 or {}, got {}; if those are axes, write [{}, 1, tokens]", name, batch, rows,
+            rows);
       check(rows == 1 || rows == batch, "{} must have a batch of 1 or {}, got {}", name, batch, rows);
       check(axes >= 1, "{} must have at least one axis, got {}", name, axes);
       if (!ids->values.empty()) rows_ = {ids->values.data(), axes, rows, rows * count, count, ids->consecutive};
@@ -41,10 +44,10 @@ class CallPositions {
       : name_(name), rows_(rows), count_(count) {}
 
   /// first, first + 1, first + 2..., which refer to `first`.
-  static Tokens counting_from(const double& first) { return {&first, 0, 0, true}; }
+  static Tokens counting_from(const double& first) { return {&first, 0, 0, true, 0}; }
 
-  static Tokens skip(const Tokens& tokens, Index count) {
-    return {tokens.ids_, tokens.axis_stride_, tokens.first_ + count, tokens.consecutive_};
+  static Tokens skip(const Tokens& tokens, Index count, Index heads = 0) {
+    return {tokens.ids_, tokens.axis_stride_, tokens.first_ + count, tokens.consecutive_, tokens.head(heads)};
   }
 
   /// The positions of `count` queries whose first stands at index `offset` of these keys.
@@ -73,9 +76,9 @@ class CallPositions {
   Index batch() const { return rows_.batch; }
   bool consecutive() const { return rows_.consecutive; }
 
-  /// The tokens of one batch row, from token `first` on.
-  Tokens tokens(Index row, Index first) const {
-    return {ids_of(row), axes() == 1 ? 0 : rows_.axis_stride, first_ + first, consecutive()};
+  /// The tokens of one batch row, from token `first` on, in the heads from `head` on.
+  Tokens tokens(Index row, Index first, Index head = 0) const {
+    return {ids_of(row), axes() == 1 ? 0 : rows_.axis_stride, first_ + first, consecutive(), head};
   }
 
   /// Over some tokens, at least one, of every batch row and axis.
@@ -95,8 +98,8 @@ class CallPositions {
   }
 
   POSENC_NOINLINE void check_limits(const Check& check, const Limits& limits) const {
-    check(axes() == 1 || limits.axes == 0 || axes() == limits.axes,
-          "{} must have one axis or the encoding's {} axes, got {}", name_, limits.axes, axes());
+    check_axes(check, limits);
+    check_extents(check, limits);
     if (count_ == 0 || (limits.max_length == 0 && !limits.whole_positions)) return;
     const PositionRange seen = range({0, count_});
     check(seen.whole() || !limits.whole_positions, "{} must be whole for this encoding, got {}", name_, seen.fraction);
@@ -113,6 +116,30 @@ class CallPositions {
 
  private:
   const double* ids_of(Index row) const { return rows_.ids + (batch() == 1 ? 0 : row * rows_.batch_stride); }
+
+  void check_axes(const Check& check, const Limits& limits) const {
+    if (limits.axes == 0 || axes() == limits.axes) return;
+    check(!limits.exact_axes || count_ == 0,
+          "{} must have the encoding's {} axes, got {}; give Positions::grid, or ids of [{}, batch, tokens]", name_,
+          limits.axes, axes(), limits.axes);
+    check(axes() == 1, "{} must have one axis or the encoding's {} axes, got {}{}", name_, limits.axes, axes(),
+          limits.axes == 1 ? "; a Rope reads other axes only with pair_axes" : "");
+  }
+
+  void check_extents(const Check& check, const Limits& limits) const {
+    for (Index axis = 0; axis < std::ssize(limits.extents) && (axes() == 1 || axis < axes()); ++axis) {
+      const Index extent = limits.extents[to_size(axis)];
+      for (Index row = 0; extent != 0 && row < batch(); ++row) {
+        const Tokens own = tokens(row, 0);
+        for (Index token = 0; token < count_; ++token) {
+          const double position = own.position(token, axis);
+          check(position >= 0 && position < static_cast<double>(extent),
+                "{} must be at least 0 and below the encoding's extent {} on axis {}, got {} for token {}", name_,
+                extent, axis, position, token);
+        }
+      }
+    }
+  }
 
   // Counting on must not pass 2^53, where neighbouring positions would become equal. Explicit ids are checked already.
   POSENC_NOINLINE void check_ends(const Check& check) const {

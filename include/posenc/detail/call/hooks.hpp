@@ -20,6 +20,9 @@ using Encode = Callback<void(const View<Scalar, 3>&, const Tokens&)>;
 template <class Real>
 using AddBias = Callback<void(Index head, double query, const Tokens& keys, Index count, Real* scores)>;
 
+template <class Scalar>
+using AddTile = Callback<void(const TileData<Scalar>&)>;
+
 /// Refers to its encoding, which must outlive it. A hook is null at a stage that the encoding lacks.
 template <class Scalar>
 struct Hooks {
@@ -27,8 +30,11 @@ struct Hooks {
   Encode<Scalar> embeddings = {}, queries = {}, keys = {};
   AddBias<Scalar> add_bias = {};
   AddBias<double> add_unrounded_bias = {};
-  Encode<Scalar> decode_keys = {};  // null also where the encoding has not opted in
-  Rotation<Scalar> rotation = {};   // given where the query and key stages are just that
+  Encode<Scalar> decode_keys = {};                     // null also where the encoding has not opted in
+  Rotation<Scalar> rotation = {};                      // given where the query and key stages are just that
+  AddTile<Scalar> tile_bias = {}, tile_products = {};  // after the softcap, and before it. A Chain may have both
+
+  bool has_tiles() const { return tile_bias || tile_products; }
 
   /// What shift_keys needs of a key stage.
   void check_decodes(const Check& check) const {
@@ -39,7 +45,7 @@ struct Hooks {
   Stages stages() const {
     const auto stage = [](const auto& hook, Stages value) { return hook ? value : Stages::none; };
     return stage(embeddings, Stages::embedding) | stage(queries, Stages::query) | stage(keys, Stages::key) |
-           stage(add_bias, Stages::score);
+           stage(add_bias, Stages::score) | stage(has_tiles(), Stages::tile);
   }
 };
 
@@ -109,6 +115,10 @@ Hooks<Scalar> hooks_of_members(const E& encoding, [[maybe_unused]] Stages wanted
       hooks.add_bias = bias_hook_of<Scalar>(encoding);
       hooks.add_unrounded_bias = bias_hook_of<double>(encoding);
     }
+  }
+  if constexpr (has(E::stages, Stages::tile)) {
+    const auto member = [](const E& e, const TileData<Scalar>& tile) { e.encode_tile(TileOf<E>(tile)); };
+    if (has(wanted, Stages::tile)) (BiasesTiles<E> ? hooks.tile_bias : hooks.tile_products) = {encoding, member};
   }
   return hooks;
 }

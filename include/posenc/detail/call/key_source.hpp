@@ -95,7 +95,8 @@ class KeySource {
       const Operand<Scalar>& k = now.is_raw_sink ? *memory.raw_sinks : memory.k;
       k.load(now.batch, now.head, now.row, rows, now.keys.size());
       if (!now.needs_encoding) continue;
-      encode_({rows, {1, now.keys.size(), p_.head_dim}}, p_.key_positions.tokens(head.batch, now.keys.first));
+      encode_({rows, {1, now.keys.size(), p_.head_dim}},
+              p_.key_positions.tokens(head.batch, now.keys.first, head.head));
     }
   }
 

@@ -50,7 +50,7 @@ struct Problem : AttentionShape {
     check.finite<Scalar>("scale", scale);
     if (given.softcap) check.positive<Scalar>("softcap", *given.softcap);
     check_sink_logits(check);
-    if (has(hooks.stages(), Stages::query | Stages::key | Stages::score)) {
+    if (has(hooks.stages(), Stages::query | Stages::key | on_scores)) {
       check_size(check, "q", "heads", hooks.limits.heads, heads);
       check_size(check, "q", "head_dim", hooks.limits.head_dim, head_dim);
     }
@@ -101,6 +101,8 @@ struct Problem : AttentionShape {
   }
 
  private:
+  static constexpr Stages on_scores = Stages::score | Stages::tile;
+
   Index paged_key_axis() const {
     const Index given = max_of(options.mask.extent(3), options.bias.extent(3));  // of which 1 broadcasts
     return max_of(max_of(sequences.longest(), options.attention_weights.extent(3)), given > 1 ? given : 0);
@@ -119,9 +121,9 @@ struct Problem : AttentionShape {
       return sequences.cut() ? key_positions : key_positions.aligned(check, query_offset, queries);
     }
     check(layout.table || options.key_positions, "query_positions needs key_positions too, got none");
-    check(!layout.table || !has(stages, Stages::score),
+    check(!layout.table || !has(stages, on_scores),
           "a PagedKv has no positions for a bias to go by, so with query_positions the encoding must have no score "
-          "stage, got one that has");
+          "or tile stage, got one that has");
     return {check, "query_positions", *options.query_positions, batch, queries};
   }
 
@@ -136,8 +138,11 @@ struct Problem : AttentionShape {
   /// What is left to do for a problem that is not cut further.
   POSENC_NOINLINE void finish(const Check& check, Stages stages, const Limits& limits) {
     const bool knows_keys = !layout.table || !options.query_positions;
-    if (knows_keys && has(stages, Stages::key | Stages::score)) key_positions.check_limits(check, limits);
-    if (has(stages, Stages::query | Stages::score)) query_positions.check_limits(check, limits);
+    check(!layout.table || !has(stages, Stages::tile) || !limits.exact_axes || limits.axes <= 1,
+          "the tokens of a PagedKv stand on one axis, got an encoding whose scores need {}; use a KvCache",
+          limits.axes);
+    if (knows_keys && has(stages, Stages::key | on_scores)) key_positions.check_limits(check, limits);
+    if (has(stages, Stages::query | on_scores)) query_positions.check_limits(check, limits);
     for (Index row = 0; has_queries() && row < (visible.has_ranges() ? batch : 1); ++row) {
       needed_ = needed_.joined(visible.reach(row, {0, queries}, {0, keys}));
     }

@@ -3,6 +3,7 @@
 
 #include "operand.hpp"
 #include "problem.hpp"
+#include "tile_stage.hpp"
 
 POSENC_BEGIN_INTRINSICS
 #include <unsupported/Eigen/CXX11/Tensor>
@@ -23,19 +24,35 @@ struct ReferenceHead {
   const Operand<double>&raw_v, &out;
   Index batch, head;
 
-  Tensor<double, 2> q() const {
+  Tensor<Scalar, 2> q() const {
     return encoded(raw_q, head, p.origin.query, p.queries, hooks.queries, p.query_positions);
   }
-  Tensor<double, 2> k() const {
+  Tensor<Scalar, 2> k() const {
     const Encode<Scalar> hook = p.keys_encoded() ? Encode<Scalar>() : hooks.keys;
     return encoded(raw_k, head / p.group(), p.origin.key, p.keys, hook, p.key_positions);
   }
   Tensor<double, 2> v() const { return encoded(raw_v, head / p.group(), p.origin.key, p.keys, {}, p.key_positions); }
 
+  /// What one hook of the tile stage adds to a query's scores.
+  Tensor<double, 1> terms(const AddTile<Scalar>& hook, Index query, const Matrix<const Scalar>& q_row = {},
+                          const Matrix<const Scalar>& k_rows = {}) const {
+    Tensor<Scalar, 1> terms(p.keys);
+    terms.setZero();
+    TileMaker<Scalar>(p.query_positions, p.key_positions, batch, p.group(), p.scale)
+        .add_row(hook, head, query, p.keys, terms.data(), q_row, k_rows);
+    return terms.template cast<double>();
+  }
+
+  /// From q() and k().
+  Tensor<double, 1> product_terms(Index query, const Tensor<Scalar, 2>& all_q, const Tensor<Scalar, 2>& all_k) const {
+    const Index width = p.head_dim;
+    return terms(hooks.tile_products, query, {all_q.data() + query * width, 1, width, width},
+                 {all_k.data(), p.keys, width, width});
+  }
+
   /// The encoding's bias plus the options', or lowest() for a key that the query does not see.
   Tensor<double, 1> bias(Index query) const {
-    Tensor<double, 1> bias(p.keys);
-    bias.setZero();
+    Tensor<double, 1> bias = terms(hooks.tile_bias, query);
     const double position = p.query_positions.tokens(batch, 0).position(query);
     if (hooks.add_bias) hooks.add_unrounded_bias(head, position, p.key_positions.tokens(batch, 0), p.keys, bias.data());
     const Span range = p.visible.range(batch, query);
@@ -57,12 +74,12 @@ struct ReferenceHead {
 
   /// Some tokens of one head of a tensor, [count, width].
   template <class T>
-  Tensor<double, 2> encoded(const Operand<T>& x, Index index, Index first, Index count, const Encode<T>& hook,
-                            const CallPositions& positions) const {
+  Tensor<T, 2> encoded(const Operand<T>& x, Index index, Index first, Index count, const Encode<T>& hook,
+                       const CallPositions& positions) const {
     Tensor<T, 2> matrix(count, x.width());
     if (matrix.size() > 0) x.load(batch, index, first, matrix.data(), count);
-    if (hook && matrix.size() > 0) hook({matrix.data(), {1, count, x.width()}}, positions.tokens(batch, 0));
-    return matrix.template cast<double>();
+    if (hook && matrix.size() > 0) hook({matrix.data(), {1, count, x.width()}}, positions.tokens(batch, 0, index));
+    return matrix;
   }
 };
 

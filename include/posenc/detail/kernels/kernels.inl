@@ -1,6 +1,7 @@
 // All kernels, for the instruction set whose primitives, `simd`, have just been defined.
 // clang-format off
 #include "pack.inl"
+#include "gather.inl"
 #include "rows.inl"
 #include "products.inl"
 #include "softmax.inl"

@@ -214,6 +214,6 @@ constexpr void fill_table(ConversionKernels<Scalar, T>& table) {
 
 template <class Scalar>
 constexpr void fill_table(RowKernels<Scalar>& table) {
-  table = {add_rows<Scalar>,   scale_rows<Scalar>, scale_each_row<Scalar>,
-           magnitudes<Scalar>, flush<Scalar>,      round_totals<Scalar>};
+  table = {add_rows<Scalar>, scale_rows<Scalar>,   scale_each_row<Scalar>, magnitudes<Scalar>,
+           flush<Scalar>,    round_totals<Scalar>, add_gathered<Scalar>};
 }

@@ -43,6 +43,8 @@ struct RowKernels {
   /// totals = beta x totals + alpha x partial, and partial = 0. Returns the sum of the totals.
   double (*flush)(Scalar* partial, Index count, double* totals, double beta, double alpha);
   void (*round_totals)(const double* totals, Index count, Scalar* to);
+  /// to[r][i] += table[of_rows[r] + of_columns[i]]. It may read up to a pack beyond those on either side.
+  void (*add_gathered)(const Scalar* table, const Index* of_rows, const Index* of_columns, const Matrix<Scalar>& to);
 };
 
 /// As `magnitudes`, of one row.

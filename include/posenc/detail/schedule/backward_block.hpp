@@ -11,6 +11,7 @@
 #include "bias_gradient.hpp"
 #include "scorer.hpp"
 #include "sink_gradient.hpp"
+#include "tile_gradient.hpp"
 
 namespace posenc::detail {
 
@@ -21,6 +22,7 @@ struct BackwardTask {
   Scorer<Scalar>& scorer;
   KeyGradient<Scalar> d_k, d_v;
   BiasGradient<Scalar> d_bias;
+  TileGradient<Scalar> d_tile;
   bool wants_q;
 };
 
@@ -39,9 +41,11 @@ class BackwardBlock {
         rows_(scratch.take<Row>(most_rows)),
         softmaxes_(scratch.take<SoftmaxRow<Scalar>>(most_rows)),
         d_q_totals_(scratch.take<double>(most_rows * d_q_stride_)),
-        q_(scratch.take<Scalar>(most_rows * p.head_dim)),
+        q_(scratch.take<Scalar>(most_rows * QueryRows<Scalar>::room(p))),
         q_transposed_(scratch.take<Scalar>(most_rows * p.head_dim)),
         d_q_(scratch.take<Scalar>(most_rows * d_q_stride_)),
+        d_tile_q_(p.hooks.tile_products ? scratch.take<Scalar>(most_rows * d_q_stride_) : nullptr),
+        d_tile_totals_(p.hooks.tile_products ? scratch.take<double>(most_rows * d_q_stride_) : nullptr),
         d_out_(scratch.take<Scalar>(most_rows * p.value_dim)),
         d_out_transposed_(scratch.take<Scalar>(most_rows * p.value_dim)),
         weights_(scratch.take<Scalar>(most_rows * stride_)),
@@ -50,6 +54,7 @@ class BackwardBlock {
 
   void start(const QueryRows<Scalar>& rows, const Operand<Scalar>& d_out) {
     count_ = rows.count();
+    unscaled_q_ = q_ + rows.to_unscaled();
     rows.describe(rows_);
     rows.encode(q_);
     rows.load(d_out, d_out_);
@@ -68,12 +73,14 @@ class BackwardBlock {
     const Index size = count_ * d_q_stride_;
     const bool flushes = task.wants_q && rest.size() > tiles_per_flush * tile_keys;
     if (flushes) std::fill_n(d_q_totals_, size, 0.0);
+    if (d_tile_q_ != nullptr) std::fill_n(d_tile_q_, size, Scalar{0}), std::fill_n(d_tile_totals_, size, 0.0);
     task.scorer.panel.derivatives = derivatives_;
     for (Index tiles = 1; !rest.empty(); ++tiles) {
       const Index first = align_down(rest.first - needed.first, tiles_.panel_columns);
       const Span tile = Span{first, first + tile_keys}.shifted(needed.first).within(needed);
       task.scorer.move_to(tile);
       run_tile(task, first);
+      if (d_tile_q_ != nullptr) kernels<RowKernels<Scalar>>().flush(d_tile_q_, size, d_tile_totals_, 1, 1);
       rest = rows.reach({tile.last, rest.last});
       if (flushes && (tiles % tiles_per_flush == 0 || rest.empty()))
         kernels<RowKernels<Scalar>>().flush(d_q_, size, d_q_totals_, 1, 1);
@@ -83,6 +90,7 @@ class BackwardBlock {
 
   void store(const QueryRows<Scalar>& rows, const Encode<Scalar>& adjoint, const Operand<Scalar>& d_q) const {
     kernels<RowKernels<Scalar>>().scale({d_q_, 1, count_ * d_q_stride_, 0}, static_cast<Scalar>(p_.scale));
+    if (d_tile_q_ != nullptr) add_totals(d_tile_totals_, View<Scalar, 2>(d_q_, {1, count_ * d_q_stride_}));
     const Index queries = rows.queries.size();
     if (adjoint)
       adjoint({d_q_, {p_.group(), queries, p_.head_dim}, {queries * d_q_stride_, d_q_stride_, 1}}, rows.tokens());
@@ -102,6 +110,7 @@ class BackwardBlock {
     if (saw_no_key(p_, row.head, log_sum_exp)) {  // so even a NaN in it must reach none
       row.range = {};
       std::fill_n(q_ + r * p_.head_dim, p_.head_dim, Scalar{0});
+      std::fill_n(unscaled_q_ + r * p_.head_dim, p_.head_dim, Scalar{0});
       std::fill_n(d_out, p_.value_dim, Scalar{0});
       return;
     }
@@ -138,8 +147,8 @@ class BackwardBlock {
     const ScorePanel<Scalar>& panel = task.scorer.panel;
     const Index count = rows.size(), top = rows.first;
     for (Index r = 0; r < count; ++r) task.scorer.set_row(r, rows_[top + r]);
-    if (!task.scorer.score(keys, q_ + top * p_.head_dim, {weights_ + top * stride_, count, stride_, stride_}))
-      return {};
+    const EncodedQueries<Scalar> q = EncodedQueries<Scalar>{q_, unscaled_q_}.from(top, p_.head_dim);
+    if (!task.scorer.score(keys, q, {weights_ + top * stride_, count, stride_, stride_})) return {};
 
     Scalar* const d_scores = d_scores_ + top * stride_;
     values.score({count, d_out_ + top * p_.value_dim, p_.value_dim, d_scores, stride_}, panel.columns, tiles_.pack);
@@ -150,7 +159,18 @@ class BackwardBlock {
       task.d_bias.add(rows_[top + r], own.shifted(p_.needed().first + first), task.scorer.keys_in_a_run(),
                       d_scores + r * stride_ + own.first);
     }
+    const std::span<const Row> queries(rows_ + top, to_size(count));
+    const Span seen = panel.columns.shifted(p_.needed().first + first);
+    const Matrix<const Scalar> d_seen{d_scores + panel.columns.first, count, seen.size(), stride_};
+    if (p_.hooks.tile_bias) task.d_tile.add_bias(queries, seen, d_seen);
     if (p_.options.softcap) gradients_.softcap_backward(panel, d_scores);
+    if (p_.hooks.tile_products) {
+      Scalar* const d_q = task.wants_q ? d_tile_q_ + top * d_q_stride_ : nullptr;
+      Scalar* const d_k =
+          task.d_k.rows != nullptr ? task.d_k.rows + (first + panel.columns.first) * p_.head_dim : nullptr;
+      task.d_tile.add_products(queries, seen, d_seen, q.unscaled, keys.key_rows(panel.columns),
+                               {d_q, count, p_.head_dim, d_q_stride_}, {d_k, seen.size(), p_.head_dim, p_.head_dim});
+    }
     if (task.wants_q) {
       keys.add_values({count, d_scores, stride_, d_q_ + top * d_q_stride_, d_q_stride_, accumulate<Scalar>.data()},
                       panel.columns);
@@ -166,7 +186,11 @@ class BackwardBlock {
   Row* rows_;
   SoftmaxRow<Scalar>* softmaxes_;
   double* d_q_totals_;
-  Scalar *q_, *q_transposed_, *d_q_, *d_out_, *d_out_transposed_, *weights_, *d_scores_, *derivatives_;
+  Scalar *q_, *q_transposed_, *d_q_;
+  Scalar* d_tile_q_;  // the tile stage's part of d_q, which gets no scale; null without one
+  double* d_tile_totals_;
+  Scalar* unscaled_q_ = nullptr;
+  Scalar *d_out_, *d_out_transposed_, *weights_, *d_scores_, *derivatives_;
 };
 
 }  // namespace posenc::detail

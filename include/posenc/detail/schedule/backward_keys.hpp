@@ -14,10 +14,13 @@ class BackwardKeys {
     return align_up(p.needed().size(), kernels<TileKernels<Scalar>>().panel_columns);
   }
 
+  /// Of the plain rows of keys, and of their gradient, that are kept only for an encoding that reads keys.
+  static Index row_width(const AttentionCall<Scalar>& p) { return p.hooks.tile_products ? p.head_dim : 0; }
+
   /// Of the memory that it takes, in Scalars.
   static Index size(const AttentionCall<Scalar>& p) {
     const KeyPacker<Scalar> packer(p);
-    return columns(p) * (p.head_dim + p.value_dim + align_up(p.head_dim, packer.tiles.panel_columns)) +
+    return columns(p) * (p.head_dim + p.value_dim + align_up(p.head_dim, packer.tiles.panel_columns) + row_width(p)) +
            packer.buffer_size();
   }
 
@@ -28,9 +31,10 @@ class BackwardKeys {
         columns_(columns(p)),
         k_to_score_(memory),
         v_transposed_(memory + columns_ * p.head_dim),
-        k_by_key_(v_transposed_ + columns_ * p.value_dim) {
+        k_by_key_(v_transposed_ + columns_ * p.value_dim),
+        k_rows_(k_by_key_ + columns_ * align_up(p.head_dim, packer_.tiles.panel_columns)) {
     constexpr Index piece_keys = KeyPacker<Scalar>::piece_keys;
-    Scalar* const buffer = k_by_key_ + columns_ * align_up(p.head_dim, packer_.tiles.panel_columns);
+    Scalar* const buffer = k_rows_ + columns_ * row_width(p);
     for (Index first = 0; first < p.needed().size(); first += piece_keys) {
       const Span piece = p.needed().piece(first / piece_keys, piece_keys);
       const Matrix<Scalar> keys = packer_.load_keys(head, piece, buffer);
@@ -48,6 +52,7 @@ class BackwardKeys {
         all_finite_ = false;
         std::fill_n(keys[key], p.head_dim, Scalar{0});
       }
+      std::copy_n(keys.data, keys.rows * row_width(p), k_rows_ + first * row_width(p));
       packer_.write_by_key(keys, first, k_by_key_, columns_);
       packer_.write_transposed(packer_.load_values(head, piece, buffer), first, v_transposed_);
     }
@@ -62,7 +67,11 @@ class BackwardKeys {
                                                    {k_to_score_ + first * width, 0, width, width});
     return {{},
             scores_by_dot(p_) ? as_rows : packer_.transposed(k_to_score_, first, width),
-            packer_.by_key(k_by_key_, first, width, columns_)};
+            packer_.by_key(k_by_key_, first, width, columns_),
+            {},
+            {},
+            nullptr,
+            {k_rows_ + first * row_width(p_), 0, width, width}};
   }
 
   /// Likewise. It scores d_out v^T.
@@ -72,7 +81,7 @@ class BackwardKeys {
   const AttentionCall<Scalar>& p_;
   KeyPacker<Scalar> packer_;
   Index columns_;
-  Scalar *k_to_score_, *v_transposed_, *k_by_key_;
+  Scalar *k_to_score_, *v_transposed_, *k_by_key_, *k_rows_;
   bool all_finite_ = true;
 };
 
@@ -80,16 +89,18 @@ class BackwardKeys {
 template <class Scalar>
 struct KeyGradient {
   Scalar* data;
-  Index width, panel = kernels<TileKernels<Scalar>>().panel_columns;
+  Index width;
+  Scalar* rows = nullptr;  // if given, more of it, [columns, width]: what the tile stage adds
+  Index panel = kernels<TileKernels<Scalar>>().panel_columns;
 
-  /// Adds a^T b, from a^T, [width, rows], and b, [rows, columns] `stride` apart. The columns are whole panels.
-  void add(const Scalar* a_transposed, Index rows, const Scalar* b, Index stride, Span columns) const {
+  /// Adds a^T b, from a^T, [width, count], and b, [count, columns] `stride` apart. The columns are whole panels.
+  void add(const Scalar* a_transposed, Index count, const Scalar* b, Index stride, Span columns) const {
     const Product<Scalar> multiply = kernels<ProductKernels<Scalar>>().multiply;
     for (Index column = columns.first; data != nullptr && column < columns.last; column += panel, b += panel) {
       for (Index i = 0; i < width; i += panel_rows) {
-        multiply({min_of(panel_rows, width - i), a_transposed + i * rows, rows, data + column * width + i * panel,
+        multiply({min_of(panel_rows, width - i), a_transposed + i * count, count, data + column * width + i * panel,
                   panel, accumulate<Scalar>.data()},
-                 {b, rows, panel, stride});
+                 {b, count, panel, stride});
       }
     }
   }
@@ -106,7 +117,10 @@ struct KeyGradient {
     for (Index column = 0; column < needed.size(); column += panel) {
       const Span keys = needed.piece(column / panel, panel);
       kernels<TileKernels<Scalar>>().transpose({data + column * width, width, panel, panel}, buffer, width);
-      if (adjoint) adjoint({buffer, {1, keys.size(), width}}, p.key_positions.tokens(head.batch, keys.first));
+      if (rows != nullptr)
+        kernels<RowKernels<Scalar>>().add({rows + column * width, keys.size(), width, width}, buffer, width);
+      if (adjoint)
+        adjoint({buffer, {1, keys.size(), width}}, p.key_positions.tokens(head.batch, keys.first, head.head));
       to.store(head.batch, head.head, p.origin.key + keys.first, buffer, keys.size());
     }
   }

@@ -42,9 +42,9 @@ class BackwardPass {
         weight_sums_(scratch, wave_ * slots_per_head(), weight_count()),
         blocks_(scratch, team_.size(), Scratch::bytes_taken_by([this](Scratch& own) { make_block(own); })) {}
 
-  /// Empty unless the bias has weights and their gradient is wanted.
+  /// Empty unless the score or tile stage has weights and their gradient is wanted.
   static View<Scalar, 2> bias_gradient(const Backward<Scalar>& encoding) {
-    return encoding.hooks.bias ? encoding.d_weights : View<Scalar, 2>();
+    return has(encoding.hooks.learned, Stages::score | Stages::tile) ? encoding.d_weights : View<Scalar, 2>();
   }
 
   Index threads() const { return team_.size(); }
@@ -110,11 +110,15 @@ class BackwardPass {
     return head * slots_per_head() + (part < at_once_ ? part : 1 + part % at_once_);
   }
 
-  // A slot's key sums are d_k and d_v, in that order.
+  // A slot's key sums are d_k, d_v and the tile stage's part of d_k, in that order.
   Index columns() const { return BackwardKeys<Scalar>::columns(p_); }
-  Index key_sums() const { return columns() * (p_.head_dim + p_.value_dim); }
+  Index key_sums() const { return columns() * (p_.head_dim + p_.value_dim + BackwardKeys<Scalar>::row_width(p_)); }
   Index weight_count() const { return WeightSums<Scalar>::size_of(d_weights_); }
-  KeyGradient<Scalar> d_k(Index slot) const { return {is_given(t_.d_k) ? key_sums_[slot] : nullptr, p_.head_dim}; }
+  KeyGradient<Scalar> d_k(Index slot) const {
+    if (!is_given(t_.d_k)) return {nullptr, p_.head_dim};
+    Scalar* const rows = key_sums_[slot] + columns() * (p_.head_dim + p_.value_dim);
+    return {key_sums_[slot], p_.head_dim, p_.hooks.tile_products ? rows : nullptr};
+  }
   KeyGradient<Scalar> d_v(Index slot) const {
     return {is_given(t_.d_v) ? key_sums_[slot] + columns() * p_.head_dim : nullptr, p_.value_dim};
   }
@@ -128,12 +132,13 @@ class BackwardPass {
     std::fill_n(key_sums_[slot], key_sums(), Scalar{0});
     const BackwardKeys<Scalar> keys(p_, head, keys_[worker]);
     Scorer<Scalar> scorer(p_, biases_, head.batch, !keys.all_finite());
-    const WeightSums<Scalar> sums(d_weights_, 1, partial_weights_[worker], weight_sums_[slot]);
+    WeightSums<Scalar> sums(d_weights_, 1, partial_weights_[worker], weight_sums_[slot]);
     BackwardTask<Scalar> task{keys,
                               scorer,
                               d_k(slot),
                               d_v(slot),
                               {p_, encoding_.hooks, biases_.distances(), head, bias_sums_[worker], sums},
+                              {p_, encoding_.hooks, head.batch, sums},
                               is_given(t_.d_q)};
     Scratch own(blocks_[worker]);
     BackwardBlock<Scalar> block = make_block(own);
@@ -144,6 +149,7 @@ class BackwardPass {
       if (task.wants_q) block.store(rows, encoding_.hooks.queries, Operand<Scalar>(t_.d_q));
     }
     task.d_bias.finish();
+    sums.totals();
   }
 
   void add_weights(const double* from, double* to) const {

@@ -15,12 +15,12 @@ class BiasGradient {
  public:
   /// `table` has room for the distances of a group of heads. The sums are the task's own, and empty if not wanted.
   BiasGradient(const Problem& problem, const BackwardHooks<Scalar>& hooks, const Distances& distances, KvHead head,
-               double* table, const WeightSums<Scalar>& sums)
+               double* table, WeightSums<Scalar>& sums)
       : p_(problem), hooks_(hooks), distances_(distances), head_(head), table_(table), sums_(sums) {
     if (wanted()) std::fill_n(table, p_.group() * distances.size(), 0.0);
   }
 
-  bool wanted() const { return !sums_.empty(); }
+  bool wanted() const { return hooks_.bias && !sums_.empty(); }
 
   /// `run`: whether the keys follow one another.
   void add(const Query& row, Span keys, bool run, const Scalar* d_scores) {
@@ -32,7 +32,7 @@ class BiasGradient {
     for (Index i = 0; i < keys.size(); ++i) *sum_of(i) += d_scores[i];
   }
 
-  /// Leaves the whole gradient in the totals of the sums.
+  /// Hands its table to the sums.
   void finish() {
     constexpr Index piece_size = 256;
     std::array<Scalar, piece_size> d_scores;
@@ -46,7 +46,6 @@ class BiasGradient {
                        d_scores.data());
       }
     }
-    sums_.totals();
   }
 
  private:
@@ -55,7 +54,7 @@ class BiasGradient {
   Distances distances_;
   KvHead head_;
   double* table_;
-  WeightSums<Scalar> sums_;
+  WeightSums<Scalar>& sums_;
 };
 
 }  // namespace posenc::detail

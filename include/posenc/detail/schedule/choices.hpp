@@ -23,7 +23,7 @@ bool scores_by_dot(const AttentionCall<Scalar>& p) {
 template <class Scalar>
 bool scores_by_pairs(const AttentionCall<Scalar>& p) {
   if (!p.q.holds_bfloat16() || !p.source.memory.k.holds_bfloat16() || p.head_dim % 2 != 0) return false;
-  if (streams_keys(p) || p.hooks.queries || p.source.has_raw_keys()) return false;
+  if (streams_keys(p) || p.hooks.queries || p.hooks.tile_products || p.source.has_raw_keys()) return false;
   const auto are_quick = kernels<ColumnKernels<Scalar>>().pairs_are_quick;
   return !p.wants_weights() && !is_given(p.options.log_sum_exp) && are_quick != nullptr && are_quick();
 }

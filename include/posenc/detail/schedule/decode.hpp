@@ -44,7 +44,7 @@ class DecodePass {
 
   POSENC_NOINLINE Workspace workspace(Scratch& scratch) const {
     Workspace own{{p_, scratch, heads_, side_by_side_},
-                  {scratch, heads_, rows_ * p_.head_dim},
+                  {scratch, heads_, rows_ * QueryRows<Scalar>::room(p_)},
                   {p_, scratch, shares_splits_ ? 0 : heads_ * min_of<Index>(splits_, 2), rows_},
                   {}};
     if (!scores_by_dot(p_)) own.panels.emplace(Panels{{p_, scratch, heads_, rows_}, {p_, biases_, scratch}});

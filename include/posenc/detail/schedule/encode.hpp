@@ -3,6 +3,7 @@
 
 #include "../base/sizes.hpp"
 #include "../base/team.hpp"
+#include "../call/tile_stage.hpp"
 #include "staging.hpp"
 
 namespace posenc::detail {
@@ -106,8 +107,8 @@ void run_shift(const Hooks<Scalar>& hooks, const Operand<Scalar>& k, const Posit
     const auto index = static_cast<Index>(indices.position(0));
     for (Index first = 0; first < some.extent(1); first += length) {
       const View<Scalar, 3> piece = some.slice(1, first, min_of(length, some.extent(1) - first));
-      hooks.decode_keys(piece, from.tokens(index / tokens, index % tokens + first));
-      hooks.keys(piece, to.tokens(index / tokens, index % tokens + first));
+      hooks.decode_keys(piece, from.tokens(index / tokens, index % tokens + first, indices.head(0)));
+      hooks.keys(piece, to.tokens(index / tokens, index % tokens + first, indices.head(0)));
     }
   };
   encode_in_place<Scalar>(shift, k, {"indices", {.ids = starts, .batch = batch, .batch_stride = 1}, tokens}, threads);
@@ -124,7 +125,10 @@ struct ScoreRows {
       : shape(scores.extents),
         queries(check, "query positions", query_positions, shape[0], shape[2]),
         keys(check, "key positions", key_positions, shape[0], shape[3]) {
-    if (!hooks.add_bias) return;
+    check(
+        !hooks.tile_products,
+        "there is no q or k here, so the encoding must not read them, got one that takes a ProductTile; use attention");
+    if (!hooks.add_bias && !hooks.tile_bias) return;
     check_size(check, name, "heads", hooks.limits.heads, shape[1]);
     queries.check_limits(check, hooks.limits);
     keys.check_limits(check, hooks.limits);
@@ -143,12 +147,13 @@ void run_bias(const Hooks<Scalar>& hooks, const Operand<Scalar>& scores, const P
               const Positions& key_positions) {
   const Check check("add_bias");
   const ScoreRows rows(check, "scores", hooks, scores, query_positions, key_positions);
-  if (!hooks.add_bias || scores.empty()) return;
+  if ((!hooks.add_bias && !hooks.tile_bias) || scores.empty()) return;
   check_writable(check, "scores", scores);
 
   const Index count = scores.width();
   Distances distances;
-  if (rows.keys.consecutive()) distances = {rows.keys, {0, count}, rows.queries, scores.extents[2], 1};
+  if (hooks.add_bias && rows.keys.consecutive())
+    distances = {rows.keys, {0, count}, rows.queries, scores.extents[2], 1};
   Scratch scratch;
   Scalar* const table = scratch.take<Scalar>(distances.size());
   Scalar* const buffer = scratch.take<Scalar>(scores.holds_scalars() ? 0 : count);
@@ -156,11 +161,12 @@ void run_bias(const Hooks<Scalar>& hooks, const Operand<Scalar>& scores, const P
     Scalar* const row = scores.holds_scalars() ? reinterpret_cast<Scalar*>(scores.row(batch, head, query)) : buffer;
     if (row == buffer) scores.load(batch, head, query, buffer);
     if (distances.empty()) {
-      hooks.add_bias(head, position, keys, count, row);
+      if (hooks.add_bias) hooks.add_bias(head, position, keys, count, row);
     } else {
       if (query == 0) distances.fill(hooks.add_bias, head, table);
       kernels<RowKernels<Scalar>>().add({table + distances.entry(position, keys.position(0)), 1, count, 0}, row, 0);
     }
+    TileMaker<Scalar>(rows.queries, rows.keys, batch).add_row(hooks.tile_bias, head, query, count, row);
     if (row == buffer) scores.store(batch, head, query, buffer);
   });
 }

@@ -50,7 +50,7 @@ void run_bias_backward(const Check& check, const Backward<Scalar>& backward, con
   const ScoreRows rows(check, "d_scores", backward.forward, d_scores, query_positions, key_positions);
   backward.check_weights(check, "d_weights");
   check_apart(check, "d_weights", Region(backward.d_weights), "d_scores", d_scores);
-  if (!backward.hooks.bias || !backward.wants_weights()) return;
+  if ((!backward.hooks.bias && !backward.hooks.tile_bias) || !backward.wants_weights()) return;
 
   Scratch scratch;
   Scalar* const row = scratch.take<Scalar>(d_scores.empty() ? 0 : d_scores.width());
@@ -59,7 +59,13 @@ void run_bias_backward(const Check& check, const Backward<Scalar>& backward, con
   WeightSums<Scalar> sums(backward.d_weights, 1, partial, scratch.take<double>(size));
   rows.for_each([&](Index batch, Index head, Index query, double position, const Tokens& keys) {
     d_scores.load(batch, head, query, row);
-    sums.add_bias(backward.hooks, head, position, keys, d_scores.width(), row);
+    if (backward.hooks.bias) sums.add_bias(backward.hooks, head, position, keys, d_scores.width(), row);
+    TileMaker<Scalar> maker(rows.queries, rows.keys, batch);
+    for (Index piece = 0; backward.hooks.tile_bias && piece < divide_up(d_scores.width(), most_tile_keys); ++piece) {
+      const Span some = Span{0, d_scores.width()}.piece(piece, most_tile_keys);
+      sums.add_tile(backward.hooks.tile_bias, maker.tile(head, {query, query + 1}, some, {}),
+                    {.scores = {row + some.first, {1, some.size()}}});
+    }
   });
   add_totals(sums.totals(), backward.d_weights);
 }

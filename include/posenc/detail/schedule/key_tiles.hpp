@@ -6,8 +6,6 @@
 
 namespace posenc::detail {
 
-inline constexpr Index most_tile_keys = 256;
-
 /// The most keys that a panel of queries takes at a time. Their scores stay in the first-level cache.
 inline constexpr Index panel_keys = 128;
 
@@ -71,7 +69,8 @@ struct KeyTile {
   TileOperand<Scalar> k, v;
   TileBounds<Scalar> bounds = {};
   ReadAhead ahead = {};
-  const Scalar* pairs = nullptr;  // if given, the keys again, densely, as bfloat16
+  const Scalar* pairs = nullptr;       // if given, the keys again, densely, as bfloat16
+  Matrix<const Scalar> unpacked = {};  // where k is packed: its rows, for an encoding that reads them
 
   bool is_packed() const { return k.is_packed; }
 
@@ -79,6 +78,12 @@ struct KeyTile {
   Matrix<const Scalar> rows(const TileOperand<Scalar>& x, Span some) const {
     return {static_cast<const Scalar*>(x.b.data) + (some.first - keys.first) * x.b.stride, some.size(), x.b.columns,
             x.b.stride};
+  }
+
+  /// The encoded keys of some columns, in a call whose encoding reads them.
+  Matrix<const Scalar> key_rows(Span columns) const {
+    if (unpacked.data == nullptr) return rows(k, columns.shifted(keys.first));
+    return {unpacked[columns.first], columns.size(), unpacked.columns, unpacked.stride};
   }
 
   /// C = A k^T. Packed keys are scored from the start of a panel, and up to a whole pack.

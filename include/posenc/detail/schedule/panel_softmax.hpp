@@ -8,6 +8,7 @@
 
 #include "key_packer.hpp"
 #include "panel_bias.hpp"
+#include "tile_terms.hpp"
 
 namespace posenc::detail {
 
@@ -39,7 +40,8 @@ class PanelSoftmax {
   /// Packs the tile's keys, so that a Scorer gives rows the same bits as panels get.
   POSENC_NOINLINE Tile& for_rows(Tile& tile) const {
     const KeyPacker<Scalar> packer(p_);
-    packer.write_transposed(tile.rows(tile.k, tile.keys), 0, transposed_);
+    tile.unpacked = tile.rows(tile.k, tile.keys);
+    packer.write_transposed(tile.unpacked, 0, transposed_);
     tile.k = packer.transposed(transposed_, 0, p_.head_dim);
     return tile;
   }
@@ -67,12 +69,18 @@ class PanelSoftmax {
       if (is_negligible(panel, tile, bound)) return false;
     }
     multiply_keys(panel, tile, keys);
+    const std::span<const RunningRow<Scalar>> rows(panel.rows, to_size(panel.count));
+    if (p_.hooks.tile_products) {
+      TileTerms<Scalar>(p_, batch).add_products(rows, keys, {scores_, 1, panel.stride}, panel.q_rows,
+                                                tile.rows(tile.k, keys));
+    }
     for (Index i = 0; softcap > 0 && i < panel.count; i += pack_) kernels_.softcap(scores(panel, keys, i), softcap);
     if (has_bias_) bias_.add_found(panel, scores(panel, keys));
+    if (p_.hooks.tile_bias) TileTerms<Scalar>(p_, batch).add_bias(rows, keys, {scores_, 1, panel.stride});
     if (p_.visible.has_masks()) bias_.add_given(panel, batch, keys, scores(panel, keys));
     const bool is_ragged = keys.within(panel.all).size() < keys.size();
     if (is_ragged) hide_outside_ranges(panel, keys);
-    if (softcap > 0 || has_bias_ || p_.visible.has_masks() || is_ragged) {  // the products' maxima are out of date
+    if (softcap > 0 || has_bias_ || has_tiles_ || p_.visible.has_masks() || is_ragged) {  // the maxima are out of date
       for (Index i = 0; i < panel.count; i += pack_) kernels_.maxima(scores(panel, keys, i), maxima_.data() + i);
     }
     return !is_negligible(panel, tile, [this](Index r) { return maxima_[to_size(r)]; });
@@ -113,11 +121,11 @@ class PanelSoftmax {
     }
   }
 
-  /// Whether no score of any query r up to bound(r) can matter. The options' bias is not bounded, and a NaN in any
-  /// bias must be seen.
+  /// Whether no score of any query r up to bound(r) can matter. The options' bias and a tile's terms are not
+  /// bounded, and a NaN in any bias must be seen.
   template <class Bound>
   bool is_negligible(const Panel& panel, const Tile& tile, const Bound& bound) const {
-    if (!tile.bounds.known || p_.visible.bias.data() != nullptr) return false;
+    if (!tile.bounds.known || has_tiles_ || p_.visible.bias.data() != nullptr) return false;
     const Scalar allowed = negligible_ - max_of<Scalar>(tile.bounds.log_most_value - panel.log_least_value, 0);
     for (Index r = 0; r < panel.count; ++r) {
       if (!is_finite(panel.norms[r])) return false;
@@ -130,7 +138,7 @@ class PanelSoftmax {
   const AttentionCall<Scalar>& p_;
   const ColumnKernels<Scalar>& kernels_ = kernels<ColumnKernels<Scalar>>();
   Index pack_ = kernels<TileKernels<Scalar>>().pack;
-  bool has_bias_;
+  bool has_bias_, has_tiles_ = p_.hooks.has_tiles();
   Scalar negligible_;  // the logarithm of the relative weight below which a key may be left out
   PanelBias<Scalar> bias_;
   Scalar *scores_, *transposed_;

@@ -26,7 +26,7 @@ class PrefillPass {
         team_(team_for(threads, work_of(call)).at_most(wave_ * blocks_)),
         biases_(call, scratch),
         keys_(call, scratch, team_.size(), ahead_),
-        q_(scratch, team_.size(), call.group() * block_queries_ * call.head_dim),
+        q_(scratch, team_.size(), call.group() * block_queries_ * QueryRows<Scalar>::room(call)),
         states_(call, scratch, team_.size(), call.group() * block_queries_),
         panels_(call, scratch, team_.size(), call.group() * block_queries_),
         offsets_(scratch, team_.size(), 2 * call.group() * block_queries_),
@@ -53,7 +53,7 @@ class PrefillPass {
   Index queries_per_block() const {
     const Index pack = kernels<TileKernels<Scalar>>().pack, panel = 3 * pack, group = p_.group();
     Index step = group > 8 ? 1 : panel / std::gcd(panel, group);
-    if (p_.hooks.add_bias) step = group > 16 ? pack : panel;
+    if (p_.hooks.add_bias || p_.hooks.has_tiles()) step = group > 16 ? pack : panel;
     const Index blocks = max_of<Index>((group * p_.queries + Block::full_rows / 2) / Block::full_rows, 1);
     return min_of(round_up(divide_up(p_.queries, blocks), step), p_.queries);
   }

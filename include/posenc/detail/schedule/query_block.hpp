@@ -36,7 +36,7 @@ class QueryBlock {
   using UseTile = Callback<void(KeyTile<Scalar>&)>;
   using Tiles = Callback<void(UseTile)>;  // calls its argument with each tile of the block's keys
 
-  /// It keeps its encoded queries in `q`, [rows, head_dim], and the rest in one of the states.
+  /// It keeps its encoded queries in `q`, which has QueryRows::room for each, and the rest in one of the states.
   QueryBlock(const QueryRows<Scalar>& queries, Scalar* q, const BlockStates<Scalar>& states, Index state)
       : p_(queries.p),
         queries_(queries),
@@ -47,7 +47,7 @@ class QueryBlock {
 
   const QueryRows<Scalar>& queries() const { return queries_; }
   Index count() const { return count_; }
-  Scalar* q() const { return q_; }
+  Scalar* unscaled_q() const { return q_ + queries_.to_unscaled(); }
   Row* rows() const { return rows_; }
   const ValueSums<Scalar>& sums() const { return out_; }
 
@@ -62,8 +62,7 @@ class QueryBlock {
   void attend(KeyTile<Scalar>& tile, SoftmaxStep<Scalar>& step) const {
     for (Span run; run.first < count_; run.first = ++run.last) {
       while (run.last < count_ && !rows_[run.last].is_done) ++run.last;
-      if (!run.empty())
-        step.run(tile, run.size(), rows_ + run.first, q_ + run.first * p_.head_dim, out_.from(run.first));
+      if (!run.empty()) step.run(tile, run.size(), rows_ + run.first, q_from(run.first), out_.from(run.first));
     }
   }
 
@@ -128,6 +127,10 @@ class QueryBlock {
   }
 
  private:
+  EncodedQueries<Scalar> q_from(Index row) const {
+    return EncodedQueries<Scalar>{q_, unscaled_q()}.from(row, p_.head_dim);
+  }
+
   void add_sink_and_store_log_sum(Row& row, double shift) const {
     const double log_sum_exp = add_sink(row, shift);
     if (is_given(p_.options.log_sum_exp)) p_.log_sum_exp(queries_.kv_head.batch, row.head, row.query) = log_sum_exp;
@@ -156,7 +159,7 @@ class QueryBlock {
       for (Index first = 0; first < count_; first += panel_rows) {
         const Matrix<Scalar> scores{buffer.data(), min_of(panel_rows, count_ - first), most_tile_keys, most_tile_keys};
         for (Index r = 0; r < scores.rows; ++r) scorer.set_row(r, rows_[first + r]);
-        scorer.score(tile, q_ + first * p_.head_dim, scores);
+        scorer.score(tile, q_from(first), scores);
         for (Index r = 0; r < scores.rows; ++r) {
           const Row& row = rows_[first + r];
           float* const weights = p_.weights(batch, row.head, row.query);

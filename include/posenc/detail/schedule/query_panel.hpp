@@ -18,9 +18,10 @@ struct QueryPanel {
   Index count, packs, stride;
   Scalar *q, *out;  // [head_dim], [sums.stride]
   Scalar *max, *sum;
-  Scalar* norms;            // only with a bias: upper bounds on the scaled queries' norms
-  Span any = {}, all = {};  // the keys in the range of any query, and of all
-  Index tiles = 0;          // whose sums it holds; with none, `out` is not yet written
+  Scalar* norms;                   // only with a bias: upper bounds on the scaled queries' norms
+  const Scalar* q_rows = nullptr;  // only for an encoding that reads them: [count, head_dim], not scaled
+  Span any = {}, all = {};         // the keys in the range of any query, and of all
+  Index tiles = 0;                 // whose sums it holds; with none, `out` is not yet written
   Scalar log_least_value = std::numeric_limits<Scalar>::max_exponent;  // among the tiles seen
 
   static constexpr Index most_tiles = 32;
@@ -74,12 +75,13 @@ class QueryPanels {
     const QueryRows<Scalar>& queries = block.queries();
     const std::span<Panel> panels = lay_out(block, slot);
     queries.describe(block.rows());
-    const bool in_place = !p_.hooks.queries && can_use(p_.q, panels);
-    if (!in_place) queries.encode_unscaled(block.q());
-    Scalar* encoded = block.q();
+    const bool in_place = !p_.hooks.queries && !p_.hooks.tile_products && can_use(p_.q, panels);
+    if (!in_place) queries.encode_unscaled(block.unscaled_q());
+    Scalar* encoded = block.unscaled_q();
     for (Panel& panel : panels) {
       const Matrix<Scalar> copy{encoded, panel.count, p_.head_dim, p_.head_dim};
       start(panel, queries.kv_head.batch, in_place ? queries.in_place(p_.q, *panel.rows, panel.count) : copy);
+      panel.q_rows = encoded;
       encoded += panel.count * p_.head_dim;
     }
   }

@@ -12,6 +12,15 @@ struct Query {
   double position;
 };
 
+/// Some rows of what QueryRows::encode wrote.
+template <class Scalar>
+struct EncodedQueries {
+  const Scalar* scaled;
+  const Scalar* unscaled;  // only for an encoding that reads them
+
+  EncodedQueries from(Index row, Index head_dim) const { return {scaled + row * head_dim, unscaled + row * head_dim}; }
+};
+
 /// The queries of the group's first head come first, then those of the next.
 template <class Scalar>
 struct QueryRows {
@@ -24,8 +33,14 @@ struct QueryRows {
     return min_of(round_up(divide_up(rows, p.group()), panel_rows), p.queries);
   }
 
+  /// The Scalars that encode() writes for each row.
+  static Index room(const AttentionCall<Scalar>& p) { return p.hooks.tile_products ? 2 * p.head_dim : p.head_dim; }
+
+  /// From the scaled queries to the copy that is kept for an encoding that reads them; 0 for any other.
+  Index to_unscaled() const { return count() * (room(p) - p.head_dim); }
+
   Index count() const { return p.group() * queries.size(); }
-  Tokens tokens() const { return p.query_positions.tokens(kv_head.batch, queries.first); }
+  Tokens tokens() const { return p.query_positions.tokens(kv_head.batch, queries.first, p.heads_of(kv_head).first); }
 
   /// From the first of `keys` that is in any of their ranges to the last.
   Span reach(Span keys) const { return p.visible.reach(kv_head.batch, queries, keys); }
@@ -78,6 +93,7 @@ struct QueryRows {
   /// Loads, encodes and scales q.
   void encode(Scalar* to) const {
     encode_unscaled(to);
+    std::copy_n(to, to_unscaled(), to + to_unscaled());
     kernels<RowKernels<Scalar>>().scale({to, 1, count() * p.head_dim, 0}, static_cast<Scalar>(p.scale));
   }
 };

@@ -4,6 +4,7 @@
 
 #include "bias_table.hpp"
 #include "key_tiles.hpp"
+#include "tile_terms.hpp"
 
 namespace posenc::detail {
 
@@ -22,7 +23,7 @@ class Scorer {
   const TileKernels<Scalar>& tiles = kernels<TileKernels<Scalar>>();
   ScorePanel<Scalar> panel;  // the latest result
 
-  Scorer(const Problem& problem, const BiasTable<Scalar>& biases, Index batch, bool nan_safe)
+  Scorer(const AttentionCall<Scalar>& problem, const BiasTable<Scalar>& biases, Index batch, bool nan_safe)
       : panel{.softcap = static_cast<Scalar>(problem.options.softcap.value_or(0)), .nan_safe = nan_safe},
         p_(problem),
         biases_(biases),
@@ -42,9 +43,9 @@ class Scorer {
     if (!is_plain_) set_additions(r, query);
   }
 
-  /// Scores the rows that have been set, whose encoded queries are `q`. False, with nothing written, if none sees a
-  /// key.
-  POSENC_NOINLINE bool score(KeyTile<Scalar>& tile, const Scalar* q, const Matrix<Scalar>& scores) {
+  /// Scores the rows that have been set, which follow one another in their block. False, with nothing written, if none
+  /// sees a key.
+  POSENC_NOINLINE bool score(KeyTile<Scalar>& tile, EncodedQueries<Scalar> q, const Matrix<Scalar>& scores) {
     panel.scores = scores;
     panel.columns = {};
     for (ScoreRow<Scalar>& row : std::span(panel.rows.data(), to_size(scores.rows))) {
@@ -52,7 +53,8 @@ class Scorer {
       panel.columns = panel.columns.joined(row.columns);
     }
     if (panel.columns.empty()) return false;
-    tile.score({scores.rows, q, p_.head_dim, scores.data, scores.stride}, panel.columns, tiles.pack);
+    tile.score({scores.rows, q.scaled, p_.head_dim, scores.data, scores.stride}, panel.columns, tiles.pack);
+    if (p_.hooks.has_tiles()) add_tile_terms(tile, q.unscaled);
     tiles.finish_scores(panel);
     return true;
   }
@@ -60,6 +62,7 @@ class Scorer {
  private:
   POSENC_NOINLINE void set_additions(Index r, const Query& query) {
     ScoreRow<Scalar>& row = panel.rows[to_size(r)] = {};
+    queries_[to_size(r)] = query;
     const Span keys = p_.visible.trimmed(batch_, query.head, query.query, tile_.within(query.range));
     if (keys.empty()) return;
     row.columns = keys.shifted(-tile_.first);
@@ -68,11 +71,34 @@ class Scorer {
       row.bias = biases_.row(batch_, query, keys, keys_in_a_run_, &bias_buffer_[to_size(r * most_tile_keys)]);
   }
 
-  const Problem& p_;
+  POSENC_NOINLINE void add_tile_terms(const KeyTile<Scalar>& tile, const Scalar* q) {
+    const std::span<const Query> rows(queries_.data(), to_size(panel.scores.rows));
+    const Span columns = panel.columns, keys = columns.shifted(tile_.first);
+    const TileTerms<Scalar> terms(p_, batch_);
+    if (p_.hooks.tile_products) {
+      terms.add_products(rows, keys, {panel.scores.data + columns.first, panel.scores.stride, 1}, q,
+                         tile.key_rows(columns));
+    }
+    if (!p_.hooks.tile_bias) return;
+    // The terms join each row's bias, which is added after the softcap, and can hide a key that holds NaN.
+    for (Index r = 0; r < panel.scores.rows; ++r) {
+      ScoreRow<Scalar>& row = panel.rows[to_size(r)];
+      Scalar* const all = &bias_buffer_[to_size(r * most_tile_keys)];
+      const Span kept = row.bias != nullptr ? row.columns : Span{columns.last, columns.last};
+      if (row.bias != nullptr) std::memmove(all + kept.first, row.bias, to_size(kept.size()) * sizeof(Scalar));
+      std::fill(all + columns.first, all + kept.first, Scalar{0});
+      std::fill(all + kept.last, all + columns.last, Scalar{0});
+      if (!row.columns.empty()) row.bias = all + row.columns.first;
+    }
+    terms.add_bias(rows, keys, {bias_buffer_.data() + columns.first, most_tile_keys, 1});
+  }
+
+  const AttentionCall<Scalar>& p_;
   const BiasTable<Scalar>& biases_;
   Index batch_;
-  bool is_plain_ = !biases_.active() && !p_.visible.has_masks(), keys_in_a_run_ = true;
+  bool is_plain_ = !biases_.active() && !p_.visible.has_masks() && !p_.hooks.has_tiles(), keys_in_a_run_ = true;
   Span tile_;
+  std::array<Query, panel_rows> queries_;  // of the rows, unless the call is plain
   alignas(alignment) std::array<Scalar, panel_rows * most_tile_keys> bias_buffer_;
 };
 

@@ -51,21 +51,21 @@ class SoftmaxStep {
  public:
   /// `nan_safe` keeps NaN and infinity in hidden values out of the result, as 0 x NaN is NaN, and keeps sums of huge
   /// values from overflowing. It costs speed.
-  POSENC_NOINLINE SoftmaxStep(const Problem& problem, const BiasTable<Scalar>& biases, Index batch, bool nan_safe)
+  POSENC_NOINLINE SoftmaxStep(const AttentionCall<Scalar>& problem, const BiasTable<Scalar>& biases, Index batch,
+                              bool nan_safe)
       : p_(problem), scorer_(problem, biases, batch, nan_safe) {}
 
-  /// Rows have `head_dim` Scalars in `q`.
-  POSENC_NOINLINE void run(Tile& tile, Index count, Row* rows, const Scalar* q, const ValueSums<Scalar>& out) {
+  POSENC_NOINLINE void run(Tile& tile, Index count, Row* rows, EncodedQueries<Scalar> q, const ValueSums<Scalar>& out) {
     scorer_.move_to(tile.keys);
     for (Index first = 0, size = 0; first < count; first += size) {
       const Index left = count - first;
       size = left <= panel_rows ? left : left <= 8 ? 4 : panel_rows;  // a product of one or two rows is slow
-      run_panel(tile, size, rows + first, q + first * p_.head_dim, out.from(first));
+      run_panel(tile, size, rows + first, q.from(first, p_.head_dim), out.from(first));
     }
   }
 
  private:
-  void run_panel(Tile& tile, Index count, Row* rows, const Scalar* q, const ValueSums<Scalar>& out) {
+  void run_panel(Tile& tile, Index count, Row* rows, EncodedQueries<Scalar> q, const ValueSums<Scalar>& out) {
     ScorePanel<Scalar>& panel = scorer_.panel;
     for (Index r = 0; r < count; ++r) scorer_.set_row(r, rows[r]);
     if (!scorer_.score(tile, q, {scores_.data(), count, most_tile_keys, most_tile_keys})) return;

@@ -65,7 +65,7 @@ POSENC_NOINLINE void for_each_encoded(const Operand<Scalar>& x, const Encode<Sca
       for (Index i = 0; i < block.outer.size(); ++i) {
         from.load(0, block.outer.first + i, block.inner.first, &values(i, 0, 0), block.inner.size());
       }
-      if (hook) hook(together ? values.transpose(0, 1) : values, CallPositions::skip(positions, t));
+      if (hook) hook(together ? values.transpose(0, 1) : values, CallPositions::skip(positions, t, r));
       use(block);
     }
   }

@@ -23,7 +23,7 @@ class StreamedKeys {
         kv_(call.source.memory),
         side_by_side_(side_by_side),
         tile_size_(fitting_tile_size()),
-        copies_keys_(call.source.has_raw_keys() || !is_fit(kv_.k)),
+        copies_keys_(call.source.has_raw_keys() || !keys_are_fit_),
         value_stride_(is_fit(kv_.v) ? 0 : spread_stride<Scalar>(call.value_dim)),
         keys_(scratch.take<Scalar>(copies_keys_ ? tile_size() * call.head_dim : 0)),
         values_(scratch.take<Scalar>(tile_size() * value_stride_)),
@@ -44,7 +44,7 @@ class StreamedKeys {
     const KeyRun run = paged ? KeyRun() : p_.source.run(head, keys);
     KeyTile<Scalar> tile = paged ? pages_.tile(head.head, keys, next) : in_runs(run, p_.source.run(next_head, next));
     tile.ahead.spread_over(keys.size() * work_per_key_);
-    if (run.needs_encoding || !is_fit(kv_.k)) {
+    if (run.needs_encoding || !keys_are_fit_) {
       p_.source.load_keys(head, keys, keys_);
       tile.k = TileOperand<Scalar>::rows(products_.dot, {keys_, 0, p_.head_dim, p_.head_dim});
     }
@@ -89,6 +89,8 @@ class StreamedKeys {
   const ProductKernels<Scalar>& products_ = kernels<ProductKernels<Scalar>>();
   Index work_per_key_ = p_.group() * p_.queries * (p_.head_dim + p_.value_dim);
   bool by_dot_ = scores_by_dot(p_), side_by_side_;
+  // An encoding that reads keys takes them as one matrix of Scalars.
+  bool keys_are_fit_ = is_fit(kv_.k) && (!p_.hooks.tile_products || (kv_.k.holds_scalars() && !p_.source.is_paged()));
   Index tile_size_;
   bool copies_keys_;
   Index value_stride_;  // of the copies; 0 where none are made

@@ -39,7 +39,7 @@ class WeightSums {
   /// Calls add_some(some of the terms, the table to add them to) until all `count` are added.
   void add(Index count, Callback<void(Span, const View<Scalar, 2>&)> add_some) {
     for (Span some; some.last < count;) {
-      if (gathered_ == interval_) totals();
+      if (gathered_ >= interval_) totals();
       some = {some.last, min_of(count, some.last + interval_ - gathered_)};
       add_some(some, partial_);
       gathered_ += some.size();
@@ -52,6 +52,15 @@ class WeightSums {
     add(count, [&](Span some, const View<Scalar, 2>& to) {
       hooks.bias(head, query, CallPositions::skip(keys, some.first), some.size(), d_scores + some.first, to);
     });
+  }
+
+  /// A hook of the tile stage, whose `gradients` get these sums as their weights, unless those are empty.
+  void add_tile(const AddTileBackward<Scalar>& hook, const TileData<Scalar>& tile, TileGradients<Scalar> gradients) {
+    if (empty()) return hook(tile, gradients);
+    if (gathered_ >= interval_) totals();
+    gradients.weights = partial_;
+    hook(tile, gradients);
+    gathered_ += tile.query_count * tile.key_count;
   }
 
   /// Flushes all that has been added.
