@@ -6,45 +6,54 @@
 
 namespace posenc::detail {
 
-/// Of a tile's queries or keys, times a sign, and counted from the least.
+/// Of a tile's queries or keys, times a sign.
 struct GridCodes {
-  std::array<Index, most_tile_keys> from_least;
-  Index least = largest<Index>, most = -largest<Index>;
+  std::array<Index, most_tile_keys> codes;
+  Index least, most;
 
-  GridCodes(const Tokens& given, Index count, Index columns, Index sign) {
-    const Tokens tokens = given;  // a copy, which no store can change
-    const auto across = static_cast<double>(2 * columns - 1);
-    for (Index i = 0; i < count; ++i) {
-      const Index code = sign * static_cast<Index>(tokens.position(i, 0) * across + tokens.position(i, 1));
-      from_least[to_size(i)] = code;
-      least = min_of(least, code), most = max_of(most, code);
+  POSENC_INLINE GridCodes(const Tokens& given, Index count, Index columns, Index sign) {
+    const Tokens tokens = given;  // copies, which no store can change
+    const auto down = static_cast<double>(sign * (2 * columns - 1)), across = static_cast<double>(sign);
+    Index low = largest<Index>, high = -low;
+    const auto find = [&](Index i) {
+      const auto code = static_cast<Index>(tokens.position(i, 0) * down + tokens.position(i, 1) * across);
+      codes[to_size(i)] = code;
+      low = min_of(low, code), high = max_of(high, code);
+    };
+    if (tokens.consecutive()) {  // so that neither loop has to ask
+      for (Index i = 0; i < count; ++i) find(i);
+    } else {
+      POSENC_UNROLL_BY(4)
+      for (Index i = 0; i < count; ++i) find(i);
     }
-    for (Index i = 0; i < count; ++i) from_least[to_size(i)] -= least;
+    least = low, most = high;
   }
 
-  Index operator[](Index i) const { return from_least[to_size(i)]; }
+  Index operator[](Index i) const { return codes[to_size(i)]; }
 };
 
 template <class Scalar>
 void add_grid_bias(const TileData<Scalar>& tile, Index columns, const View<const Scalar, 2>& weights) {
   const Index sign = tile.key_step == 1 ? -1 : 1;  // so that the codes rise along memory
-  const GridCodes queries(tile.queries, tile.query_count, columns, sign),
-      keys(tile.keys, tile.key_count, columns, -sign);
-  const Scalar* const first =
-      &weights(weights.extent(0) / 2 + sign * (queries.least + keys.least), tile.queries.head(0));
-  const Index size = queries.most - queries.least + keys.most - keys.least + 1, step = sign * weights.stride(0);
+  GridCodes queries(tile.queries, tile.query_count, columns, sign);
+  const GridCodes keys(tile.keys, tile.key_count, columns, -sign);
+  const Scalar* const middle = &weights(weights.extent(0) / 2, tile.queries.head(0));
+  const Span sums{queries.least + keys.least, queries.most + keys.most + 1};
+  const Index size = sums.size(), step = sign * weights.stride(0);
 
   using Table = GatherTable<Scalar, 2048>;
   if (size <= min_of(Table::capacity, tile.query_count * tile.key_count / 2)) {  // the head's part repays a copy
     Table table;
     Scalar* const terms = table.start(size);
+    const Scalar* const first = middle + sums.first * step;
+    POSENC_UNROLL_BY(4)
     for (Index i = 0; i < size; ++i) terms[i] = first[i * step];
-    return table.add_to(tile, {0, tile.query_count}, {0, tile.key_count}, queries.from_least.data(),
-                        keys.from_least.data());
+    for (Index i = 0; i < tile.query_count; ++i) queries.codes[to_size(i)] -= sums.first;
+    return table.add_to(tile, {0, tile.query_count}, {0, tile.key_count}, queries.codes.data(), keys.codes.data());
   }
   for (Index query = 0; query < tile.query_count; ++query) {
     for (Index key = 0; key < tile.key_count; ++key)
-      tile.scores[query * tile.query_step + key * tile.key_step] += first[(queries[query] + keys[key]) * step];
+      tile.scores[query * tile.query_step + key * tile.key_step] += middle[(queries[query] + keys[key]) * step];
   }
 }
 
@@ -52,10 +61,10 @@ template <class Scalar>
 void add_grid_bias_backward(const TileData<Scalar>& tile, Index columns, const TileGradients<Scalar>& d) {
   if (!is_given(d.weights)) return;
   const GridCodes queries(tile.queries, tile.query_count, columns, 1), keys(tile.keys, tile.key_count, columns, -1);
-  const Index first = d.weights.extent(0) / 2 + queries.least + keys.least, head = tile.queries.head(0);
+  const Index middle = d.weights.extent(0) / 2, head = tile.queries.head(0);
   for (Index query = 0; query < tile.query_count; ++query) {
     for (Index key = 0; key < tile.key_count; ++key)
-      d.weights(first + queries[query] + keys[key], head) += d.scores(query, key);
+      d.weights(middle + queries[query] + keys[key], head) += d.scores(query, key);
   }
 }
 

@@ -3,15 +3,27 @@
 // In a pack of columns the offsets mostly rise by one, or stay level, with a jump or two. Each such run is then one
 // load or broadcast for each row, of which the run's lanes are kept:
 //
-//   of_columns   20 21 22 23 47 48 49 50        table + 20:  x x x x . . . .        table + 43:  . . . . x x x x
+//   of_columns   20 21 22 23 47 48 49 50        from 20:  x x x x . . . .        from 43:  . . . . x x x x
 
+/// For one pack of columns, whose lane 0 would have that `offset`. `in_run` is null where all lanes are.
 template <bool Level, class Scalar>
-POSENC_INLINE void add_run(const Scalar* table, const Index* of_rows, const Scalar* in_run, const Matrix<Scalar>& to) {
+POSENC_INLINE void add_run(const Scalar* table, Index offset, const Index* of_rows, const Scalar* in_run,
+                           const Matrix<Scalar>& to) {
   using P = Pack<Scalar>;
+  if (in_run == nullptr) {
+    POSENC_UNROLL_BY(4)
+    for (Index r = 0; r < to.rows; ++r) {
+      const Scalar* const terms = table + (offset + of_rows[r]);
+      (P::load(to[r]) + (Level ? P::all(*terms) : P::load(terms))).store(to[r]);
+    }
+    return;
+  }
   const P lanes = P::load(in_run);
+  POSENC_UNROLL_BY(4)
   for (Index r = 0; r < to.rows; ++r) {
-    const P old = P::load(to[r]), terms = Level ? P::all(table[of_rows[r]]) : P::load(table + of_rows[r]);
-    if_less(P::all(0), lanes, old + terms, old).store(to[r]);
+    const Scalar* const terms = table + (offset + of_rows[r]);
+    const P old = P::load(to[r]);
+    if_less(P::all(0), lanes, old + (Level ? P::all(*terms) : P::load(terms)), old).store(to[r]);
   }
 }
 
@@ -27,12 +39,13 @@ void add_gathered(const Scalar* table, const Index* of_rows, const Index* of_col
       run = {run.last, run.last + 1};
       const bool level = run.last == size || offsets[run.last] == offsets[run.first];
       while (run.last < size && offsets[run.last] == offsets[run.last - 1] + (level ? 0 : 1)) ++run.last;
-      Scalar in_run[size] = {};
-      for (Index i = run.first; i < run.last; ++i) in_run[i] = 1;
+      Scalar lanes[size] = {};
+      for (Index i = run.first; i < run.last; ++i) lanes[i] = 1;
+      const Scalar* const in_run = run.size() < size ? lanes : nullptr;
       if (level) {
-        add_run<true>(table + offsets[run.first], of_rows, in_run, pack);
+        add_run<true>(table, offsets[run.first], of_rows, in_run, pack);
       } else {
-        add_run<false>(table + offsets[run.first] - run.first, of_rows, in_run, pack);
+        add_run<false>(table, offsets[run.first] - run.first, of_rows, in_run, pack);
       }
     }
   }

@@ -115,6 +115,7 @@ class RelativeProducts {
         const Scalar* const products = products_.data() + (token - some.first) * most_rows;
         const Index* const row = rows_of(token);
         Scalar* const to = terms + (token - own.first) * own_step_;
+        POSENC_UNROLL_BY(4)
         for (Index i = 0; i < width; ++i) to[i * step] = factor * products[row[i] - rows.first];
       }
     }
