@@ -18,12 +18,13 @@
 namespace posenc::test {
 namespace lives {
 
-constexpr Index kinds_of_subject = 7;
+constexpr Index kinds_of_subject = 8;
 
 /// The last two are absolute, so their caches must refuse to evict.
 Subject<float> subject_of_kind(Index kind, Random& random, Index heads, Index head_dim) {
   if (kind == 0) return {NoPE<float>()};
   if (kind == 1) return draw_alibi<float>(random, heads);
+  if (kind == 7) return draw_weave<float>(random, heads, head_dim);
   const Subject<float> rope = draw_rope<float>(random, head_dim);
   if (kind < 4) return rope;
   if (kind == 4) return chained(draw_t5<float>(random, heads), rope);

@@ -118,7 +118,7 @@ TEST_F(EngineRefusals, WhatWouldBeAGuessWithPages) {
   POSENC_EXPECT_ERROR(in_pages(paged(), {.query_offset = 0}), "query_offset must be unset");
   POSENC_EXPECT_ERROR(in_pages(paged(), {.key_positions = Positions()}), "got key_positions");
   encoding = Alibi<float>({.heads = 2});
-  POSENC_EXPECT_ERROR(in_pages(paged(), {.query_positions = Positions()}), "no score stage");
+  POSENC_EXPECT_ERROR(in_pages(paged(), {.query_positions = Positions()}), "no score or tile stage");
 }
 
 TEST_F(EngineRefusals, AnEncodingsContextBoundsEachSequenceAndNotTheirSum) {

@@ -48,6 +48,9 @@ TEST(MovedFrom, EncodingsRefuseEveryCall) {
   expect_refusal_after_a_move(Sinusoidal<float>({.d_model = 2}), use_at_every_stage);
   expect_refusal_after_a_move(Learnable<float>({.d_model = 2, .max_length = 2}), use_at_every_stage);
   expect_refusal_after_a_move(Alibi<float>({.heads = 1}), use_at_every_stage);
+  const auto ask_for_limits = [](const auto& encoding) { static_cast<void>(encoding.limits()); };  // as each call does
+  expect_refusal_after_a_move(GridBias<float>({.heads = 1, .rows = 2, .columns = 2}), ask_for_limits);
+  expect_refusal_after_a_move(RelativeKeys<float>({.head_dim = 2}), ask_for_limits);
   expect_refusal_after_a_move(T5Bias<float>({.heads = 1}), use_at_every_stage);
   expect_refusal_after_a_move(AnyEncoding(rope), use_at_every_stage);
   expect_refusal_after_a_move(Chain(rope, NoPE()), use_at_every_stage);

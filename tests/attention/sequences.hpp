@@ -93,7 +93,7 @@ Sequences<Scalar> draw_sequences(Joining joining, std::uint64_t seed, Index long
   draw_scoring(random, p, paged ? most_keys + random.pick({0, 9}) : all.first(count));
   draw_layer_options(random, p, most_keys);
   if (!paged) draw_positions(random, p, all.subject.axes, all.subject.whole_positions);
-  if (paged && !all.subject.formula.bias && random.chance(0.4)) {
+  if (paged && !has(stages_of(all.subject.encoding), Stages::score | Stages::tile) && random.chance(0.4)) {
     p.query_positions = draw_places(random, {1, all.subject.axes, p.q.extent(0), p.q.extent(2)}, false);
   }
   all.shared = paged ? random.whole(0, all.keys(0)) : 0;

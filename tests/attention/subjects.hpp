@@ -9,6 +9,7 @@
 
 #include "support/buffer.hpp"
 #include "support/custom_encoding.hpp"
+#include "support/tile_encodings.hpp"
 
 namespace posenc::test {
 
@@ -68,6 +69,26 @@ Subject<Scalar> ripple_subject() {
   return {.encoding = Ripple<Scalar>{}, .formula = Ripple<Scalar>::formula(), .relative = false};
 }
 
+template <class Scalar>
+Subject<Scalar> draw_relative_keys(Random& random, Index head_dim) {
+  const Index left = random.pick({0, 3, 64, 700}), right = random.pick({0, 8, 300});
+  const Grid table = noise({1, 1, left + right + 1, head_dim}, random);
+  RelativeKeys<Scalar> shaw({.head_dim = head_dim, .left = left, .right = right});
+  load(shaw.weights(), table);
+  const auto formula = [left](const Grid& weights) { return oracle::relative_keys(weights, left); };
+  return {shaw, formula(table), 1, true, table, formula};
+}
+
+template <class Scalar>
+Subject<Scalar> draw_weave(Random& random, Index heads, Index head_dim) {
+  const Index axes = random.pick({1, 3});
+  const Grid table = noise({1, 1, Weave<Scalar>::rows, heads * head_dim}, random);
+  Weave<Scalar> weave(heads, head_dim, axes);
+  load(weave.weights(), table);
+  const auto formula = [axes](const Grid& weights) { return Weave<Scalar>::formula(weights, axes); };
+  return {weave, formula(table), axes, true, table, formula};
+}
+
 /// At most one of the two may have weights.
 template <class Scalar>
 Subject<Scalar> chained(const Subject<Scalar>& a, const Subject<Scalar>& b) {
@@ -82,17 +103,22 @@ Subject<Scalar> chained(const Subject<Scalar>& a, const Subject<Scalar>& b) {
                                      b.table.empty() ? b.formula : b.formula_with(table));
               },
           // Two rotations that pair the channels differently do not commute, and so do not cancel to a distance.
-          .relative = a.relative && b.relative && !(a.formula.key && b.formula.key)};
+          // Nor does one cancel in a product with a table.
+          .relative = a.relative && b.relative && !(a.formula.key && b.formula.key) &&
+                      !(a.formula.key && b.formula.tile_product) && !(b.formula.key && a.formula.tile_product)};
 }
 
 template <class Scalar>
 Subject<Scalar> draw_link(Random& random, Index heads, Index head_dim) {
-  const Index kind = random.whole(0, 8);
+  const Index kind = random.whole(0, 11);
   if (kind < 3 && head_dim >= 2) return draw_rope<Scalar>(random, head_dim);
   if (kind < 5) return draw_alibi<Scalar>(random, heads);
   if (kind == 5) return draw_t5<Scalar>(random, heads);
   if (kind == 6) return ripple_subject<Scalar>();
   if (kind == 7) return draw_query_scale<Scalar>(random);
+  if (kind == 8) return draw_relative_keys<Scalar>(random, head_dim);
+  if (kind == 9) return draw_weave<Scalar>(random, heads, head_dim);
+  if (kind == 10) return {.encoding = Slant<Scalar>{}, .formula = Slant<Scalar>::formula(), .relative = false};
   return {NoPE<Scalar>{}};
 }
 

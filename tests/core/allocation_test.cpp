@@ -148,11 +148,13 @@ TEST(Allocation, AttentionTakesMemoryLinearInLength) {
 }
 
 TEST(Allocation, TheBackwardPassTakesMemoryLinearInLength) {
-  const AnyEncoding<float> t5 = T5Bias<float>({.heads = 1});
-  const std::size_t for_1024 = attention_bytes(t5, 1024, false, true),
-                    for_4096 = attention_bytes(t5, 4096, false, true);
-  EXPECT_LE(for_4096, 4 * for_1024);
-  EXPECT_LT(for_4096, 4096U * 4096U / 2) << "that is a byte for each visible pair of tokens";
+  const AnyEncoding<float> t5 = T5Bias<float>({.heads = 1}), shaw = RelativeKeys<float>({.head_dim = 8, .left = 9});
+  for (const AnyEncoding<float>* encoding : {&t5, &shaw}) {
+    const std::size_t for_1024 = attention_bytes(*encoding, 1024, false, true),
+                      for_4096 = attention_bytes(*encoding, 4096, false, true);
+    EXPECT_LE(for_4096, 4 * for_1024);
+    EXPECT_LT(for_4096, 4096U * 4096U / 2) << "that is a byte for each visible pair of tokens";
+  }
 }
 
 TEST(Allocation, PackedSequencesAndRangesTakeMemoryLinearInLength) {

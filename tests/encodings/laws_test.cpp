@@ -72,6 +72,16 @@ struct Buckets : Relative {
   static oracle::Formula formula() { return oracle::t5(weights(), 128, true); }
 };
 
+struct Shaw : Relative {
+  static Grid weights() { return noise({1, 1, 21, width}, 13); }
+  static auto make() {
+    RelativeKeys<float> shaw({.head_dim = width, .left = 16, .right = 4});
+    load(shaw.weights(), weights());
+    return shaw;
+  }
+  static oracle::Formula formula() { return oracle::relative_keys(weights(), 16); }
+};
+
 template <class Scalar>
 struct Sharpened : Absolute {
   static auto make() { return QueryScale<Scalar>({.interval = 8, .offset = 1}); }
@@ -103,7 +113,7 @@ using SinesThenCustom = Chained<Sines<float>, Custom>;
 
 using All = testing::Types<None, Sines<float>, Sines<double>, Table<double>, Rotary<float, PairLayout::half_split>,
                            Rotary<double, PairLayout::interleaved>, Slopes<float>, Buckets<float>, Sharpened<float>,
-                           Custom, Erased<Custom>, RotaryWithBiases, SinesThenCustom, Ministral>;
+                           Custom, Erased<Custom>, RotaryWithBiases, SinesThenCustom, Ministral, Shaw>;
 
 template <class Description>
 class EncodingLaws : public testing::Test {
@@ -145,6 +155,7 @@ TYPED_TEST(EncodingLaws, DeclaresItsStagesAndWhetherItIsRelative) {
   EXPECT_EQ(has(stages, Stages::query), this->formula.query != nullptr);
   EXPECT_EQ(has(stages, Stages::key), this->formula.key != nullptr);
   EXPECT_EQ(has(stages, Stages::score), this->formula.bias != nullptr);
+  EXPECT_EQ(has(stages, Stages::tile), this->formula.tile_product != nullptr);
   EXPECT_EQ(this->encoding.limits().relative, TypeParam::relative);
 }
 
@@ -163,6 +174,7 @@ TYPED_TEST(EncodingLaws, EachStageFollowsItsFormulaOrDoesNothing) {
                      tolerance(f.query)));
     EXPECT_TRUE(
         near(encoded_keys(this->encoding, x, positions), oracle::transformed(f.key, x, places), tolerance(f.key)));
+    if (f.tile_product) continue;  // add_bias refuses it
     // No bias here exceeds a quarter of the distance.
     EXPECT_TRUE(near(with_bias(this->encoding, scores, positions, Positions::from(2)),
                      oracle::biased(f.bias, scores, places, {.first = 2}),
@@ -280,7 +292,7 @@ TYPED_TEST(EncodingLaws, NoTokensAreValidWithNullData) {
   encode_embeddings(this->encoding, View<T, 3>(nullptr, {2, 0, width}));
   encode_queries(this->encoding, nothing);
   encode_keys(this->encoding, View<T, 4>(nullptr, {0, heads, 3, width}));
-  add_bias(this->encoding, View<T, 4>(nullptr, {2, heads, 3, 0}), {}, {});
+  if (!this->formula.tile_product) add_bias(this->encoding, View<T, 4>(nullptr, {2, heads, 3, 0}), {}, {});
   attention(this->encoding, nothing, nothing, nothing, nothing);
   attention(this->encoding, nothing, tokens.view(), tokens.view(), nothing);
   attention(this->encoding, tokens.view(), nothing, nothing, out.view());

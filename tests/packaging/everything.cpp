@@ -52,6 +52,8 @@ void use_every_encoding(Buffers<Scalar>& buffers, const posenc::AttentionOptions
   use(posenc::Rope<Scalar>({.head_dim = 4}));
   use(posenc::Alibi<Scalar>({.heads = 2}));
   use(posenc::T5Bias<Scalar>({.heads = 2}));
+  use(posenc::GridBias<Scalar>({.heads = 2, .rows = 2, .columns = 3}));
+  use(posenc::RelativeKeys<Scalar>({.head_dim = 4, .left = 2, .right = 1}));
   use(posenc::make_encoding<Scalar>({.type = "rope", .d_model = 8, .heads = 2}));
 }
 

@@ -160,6 +160,26 @@ Formula t5(const Grid& table, Index max_distance, bool bidirectional) {
   }};
 }
 
+Formula grid_bias(const Grid& table, Index rows, Index columns) {
+  return {.tile_bias = [=](const Pair& pair) {
+    const auto down = static_cast<Index>(pair.query[0] - pair.key[0]),
+               across = static_cast<Index>(pair.query[1] - pair.key[1]);
+    const double bias = table(0, 0, (down + rows - 1) * (2 * columns - 1) + across + columns - 1, pair.head);
+    return Added{bias, std::abs(bias)};
+  }};
+}
+
+Added product_of(std::span<const double> a, std::span<const double> b, double factor) {
+  return {factor * dot(a, b), std::abs(factor) * std::sqrt(dot(a, a) * dot(b, b))};
+}
+
+Formula relative_keys(const Grid& table, Index left) {
+  return {.tile_product = [=](const Pair& pair) {
+    const Index row = std::clamp<Index>(static_cast<Index>(pair.key[0] - pair.query[0]) + left, 0, table.extent(2) - 1);
+    return product_of(pair.q, table.row(0, 0, row), pair.scale);
+  }};
+}
+
 Formula query_scale(double beta, Index interval, Index offset) {
   return {.query = [=](std::span<double> q, const Point& point) {
     // Whole numbers, as -Ofast would round the quotient and miss a step.
@@ -182,6 +202,15 @@ Formula chain(const Formula& first, const Formula& second) {
   if (first.bias && second.bias) {
     both.bias = [a = first.bias, b = second.bias](Index head, double at) { return a(head, at) + b(head, at); };
   }
+  const auto summed = [](const PairTerm& a, const PairTerm& b) -> PairTerm {
+    if (!a || !b) return a ? a : b;
+    return [a, b](const Pair& pair) {
+      const Added x = a(pair), y = b(pair);
+      return Added{x.value + y.value, x.size + y.size};
+    };
+  };
+  both.tile_bias = summed(first.tile_bias, second.tile_bias);
+  both.tile_product = summed(first.tile_product, second.tile_product);
   return both;
 }
 
@@ -196,6 +225,13 @@ Grid biased(const Bias& bias, Grid scores, const Places& queries, const Places& 
   if (!bias) return scores;
   for_each_index(scores.shape(), [&](Index b, Index h, Index i, Index j) {
     scores(b, h, i, j) += bias(h, keys.at(b, j)[0] - queries.at(b, i)[0]);
+  });
+  return scores;
+}
+
+Grid biased(const PairTerm& bias, Grid scores, const Places& queries, const Places& keys) {
+  for_each_index(scores.shape(), [&](Index b, Index h, Index i, Index j) {
+    scores(b, h, i, j) += bias({h, h, queries.at(b, i), keys.at(b, j), {}, {}, 0}).value;
   });
   return scores;
 }
@@ -229,18 +265,22 @@ Solution attention(const Formula& formula, const Problem& p, double epsilon, dou
     terms.clear();
     for (Index j = 0; j < keys; ++j) {
       if (!is_visible(p, b, h, i, j, offset)) continue;
-      const double there = key_places.at(b, j)[0];
-      double score = scale * dot(q, k.row(b, h / group, j));
+      const Pair pair = {h, h / group, here, key_places.at(b, j), q, k.row(b, h / group, j), scale};
+      const double there = pair.key[0];
+      const Added tile_bias = formula.tile_bias ? formula.tile_bias(pair) : Added{};
+      const Added tile_product = formula.tile_product ? formula.tile_product(pair) : Added{};
+      if (!is_finite(tile_bias.value)) continue;
+      double score = scale * dot(q, pair.k) + tile_product.value;
       if (p.softcap) score = *p.softcap * std::tanh(score / *p.softcap);
       const double encoded_bias = formula.bias ? formula.bias(h, there - here[0]) : 0;
       const double dense_bias = p.bias.empty() ? 0 : p.bias(b, h, i, j);
 
       // An angle is a position times a frequency that was rounded to double.
       const double angle_error = std::numeric_limits<double>::epsilon() * (std::abs(here[0]) + std::abs(there));
-      const double product = query_norm * key_norms(b, h / group, j, 0);
+      const double product = query_norm * key_norms(b, h / group, j, 0) + tile_product.size;
       const double error = product * (epsilon * (4 + root_width) + angle_error + key_error) +
-                           2 * epsilon * (std::abs(encoded_bias) + std::abs(dense_bias));
-      terms.push_back({score + encoded_bias + dense_bias, error, p.v.row(b, h / group, j)});
+                           2 * epsilon * (std::abs(encoded_bias) + tile_bias.size + std::abs(dense_bias));
+      terms.push_back({score + encoded_bias + tile_bias.value + dense_bias, error, p.v.row(b, h / group, j)});
     }
     if (const double sink = p.sink_logits.empty() ? minus_infinity() : p.sink_logits(0, 0, 0, h); is_finite(sink)) {
       terms.push_back({sink, 2 * epsilon * std::abs(sink), zeros});  // a key of zeros with this bias

@@ -26,12 +26,27 @@ struct Places {
 using Transform = std::function<void(std::span<double> channels, const Point&)>;
 using Bias = std::function<double(Index head, double distance)>;
 
+/// A query and a key, both encoded, as the tile stage sees them.
+struct Pair {
+  Index head, kv_head;
+  Point query, key;
+  std::span<const double> q, k;
+  double scale;
+};
+
+struct Added {
+  double value = 0;
+  double size = 0;  // of what it is the sum or product of, to which its error is in proportion
+};
+using PairTerm = std::function<Added(const Pair&)>;
+
 /// What an encoding does at each stage. An empty member does nothing.
 struct Formula {
   Transform embedding = {};
   Transform query = {};
   Transform key = {};
   Bias bias = {};
+  PairTerm tile_bias = {}, tile_product = {};
 };
 
 struct Rotation {
@@ -53,12 +68,18 @@ Formula learnable(const Grid& table);
 Formula alibi(const std::vector<double>& slopes);
 /// The table is [1, 1, buckets, heads].
 Formula t5(const Grid& table, Index max_distance, bool bidirectional);
+/// The table is [1, 1, (2 rows - 1)(2 columns - 1), heads].
+Formula grid_bias(const Grid& table, Index rows, Index columns);
+/// The table is [1, 1, left + right + 1, head_dim].
+Formula relative_keys(const Grid& table, Index left);
+Added product_of(std::span<const double> a, std::span<const double> b, double factor);
 Formula query_scale(double beta, Index interval, Index offset);
 /// At each stage the first and then the second.
 Formula chain(const Formula& first, const Formula& second);
 
 Grid transformed(const Transform& transform, Grid x, const Places& places = {});
 Grid biased(const Bias& bias, Grid scores, const Places& queries, const Places& keys);
+Grid biased(const PairTerm& bias, Grid scores, const Places& queries, const Places& keys);
 
 /// The inputs of attention. The fields mean what those of AttentionOptions do.
 struct Problem {
