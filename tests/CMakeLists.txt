@@ -61,7 +61,7 @@ endforeach()
 set(CMAKE_UNITY_BUILD OFF)
 
 # It needs downloads, so only `tests/run --models` builds and runs it.
-add_executable(real_models EXCLUDE_FROM_ALL decoder/real_models.cpp)
+add_executable(real_models EXCLUDE_FROM_ALL models/real_models.cpp)
 target_link_libraries(real_models PRIVATE posenc_test_support)
 target_precompile_headers(real_models REUSE_FROM posenc_test_support)
 

@@ -17,7 +17,8 @@ from study import Run, Settings, plan
 
 from benchmarks.support.console import positive, run_study
 from benchmarks.support.jobs import Job, run_jobs
-from examples.support.models import load_tokenizer, model_folder
+from examples.support.models import model_folder
+from examples.support.tokenizer import load_tokenizer
 
 PROGRAM = Path(os.environ["POSENC_PROGRAM"])
 

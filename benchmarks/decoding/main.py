@@ -12,8 +12,9 @@ import torch
 import transformers
 
 from benchmarks.peers.timing import wait_until_idle
-from examples.support.models import load_tokenizer, model_folder
+from examples.support.models import model_folder
 from examples.support.output import checked_output
+from examples.support.tokenizer import load_tokenizer
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
 TEXT = (

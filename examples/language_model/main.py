@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator
 
 from tokenizers import Tokenizer
 
-from examples.support.models import load_tokenizer, model_folder
+from examples.support.models import model_folder
 from examples.support.output import checked_output
+from examples.support.tokenizer import load_tokenizer
 
 
 def pieces(tokenizer: Tokenizer, prompt: list[int], tokens: Iterable[int]) -> Iterator[str]:

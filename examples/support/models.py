@@ -1,4 +1,4 @@
-"""Finds a model's files and its tokenizer. Needs huggingface_hub and tokenizers, and no PyTorch.
+"""Finds a model's files. Needs huggingface_hub, and no PyTorch.
 
 As a script, it prints the folder of the model that is named.
 """
@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
-from tokenizers import Tokenizer
 
 # A repository often holds the same weights in several more formats.
 FILES = [
@@ -28,17 +27,6 @@ def model_folder(name_or_folder: str) -> Path:
         return Path(snapshot_download(name_or_folder, allow_patterns=FILES))
     except Exception as error:  # those of the hub, of its HTTP client and of the disk have no other base in common
         raise SystemExit(f"{name_or_folder} is not a folder, and cannot be downloaded: {error}") from error
-
-
-def load_tokenizer(folder: Path) -> Tokenizer:
-    path = folder / "tokenizer.json"
-    try:
-        tokenizer = Tokenizer.from_file(str(path))
-    except Exception as error:  # tokenizers raises nothing narrower
-        raise SystemExit(f"{path}: cannot read the tokenizer: {error}") from error
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return tokenizer
 
 
 if __name__ == "__main__":

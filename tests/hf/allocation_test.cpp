@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-#include "examples/support/decoder/checkpoint.hpp"
+#include "examples/support/transformer/checkpoint.hpp"
 
 namespace {
 

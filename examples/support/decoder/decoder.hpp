@@ -51,7 +51,7 @@ class Decoder {
       x += attend(block, *cache++, block.attention_norm(x));
       // Once the last cache has the other tokens, nothing else needs them.
       if (cache == caches_.end() && wanted == Logits::last) x = x.bottomRows(1).eval();
-      x += block.down(block.activation(block.up(block.mlp_norm(x), pool_)), pool_);
+      x += block.mlp(x, pool_);
     }
     length_ += std::ssize(tokens);
     return model_.head(model_.final_norm(x), pool_);
@@ -75,20 +75,15 @@ class Decoder {
 
   Matrix attend(const Block& block, posenc::KvCache<float>& cache, const Matrix& x) const {
     Matrix qkv = block.qkv(x, pool_), out(x.rows(), model_.heads * model_.head_dim);
-    const auto q = heads_of(qkv).slice(1, 0, model_.heads);
-    const auto k = heads_of(qkv).slice(1, model_.heads, model_.kv_heads);
-    const auto v = heads_of(qkv).slice(1, model_.heads + model_.kv_heads, model_.kv_heads);
+    const posenc::View<float, 4> heads = heads_of(qkv, model_.head_dim);
+    const auto q = heads.slice(1, 0, model_.heads);
+    const auto k = heads.slice(1, model_.heads, model_.kv_heads);
+    const auto v = heads.slice(1, model_.heads + model_.kv_heads, model_.kv_heads);
     cache.append(encoding_, k, v);
     posenc::AttentionOptions options = block.attention;
     options.threads = pool_;
-    posenc::attention(encoding_, q, cache, heads_of(out), options);
+    posenc::attention(encoding_, q, cache, heads_of(out, model_.head_dim), options);
     return block.attention_output(out, pool_);
-  }
-
-  /// [tokens, heads x head_dim] as [1, heads, tokens, head_dim], with no copy.
-  posenc::View<float, 4> heads_of(Matrix& x) const {
-    const Index head_dim = model_.head_dim;
-    return {x.data(), {1, x.cols() / head_dim, x.rows(), head_dim}, {0, head_dim, x.cols(), 1}};
   }
 
   const Model& model_;

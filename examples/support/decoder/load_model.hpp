@@ -7,33 +7,11 @@
 
 #include <posenc/hf.hpp>
 
-#include "checkpoint.hpp"
+#include "examples/support/transformer/checkpoint.hpp"
 #include "model.hpp"
 
 namespace examples {
 namespace internal {
-
-/// One product that gives the outputs of both, so that the threads meet less often.
-inline Linear join(const Linear& a, const Linear& b) {
-  Linear both{Weights(a.weight.rows() + b.weight.rows(), a.weight.cols()), Row(a.bias.size() + b.bias.size())};
-  both.weight << a.weight, b.weight;
-  both.bias << a.bias, b.bias;
-  return both;
-}
-
-inline void require_activation(const Checkpoint& checkpoint, const std::string& key, const std::string& supported) {
-  const std::string name = checkpoint.setting(key, supported);
-  if (name != supported) checkpoint.fail("config.json's " + key + " must be " + supported + ", got " + name);
-}
-
-/// Otherwise the first layers of a deeper model would run, and write nonsense.
-inline void require_no_more_layers(const Model& model, const Checkpoint& checkpoint, const std::string& before_index,
-                                   const std::string& after_index) {
-  const std::string layers = std::to_string(model.blocks.size());
-  if (checkpoint.contains(before_index + layers + after_index)) {
-    checkpoint.fail("the weights have more layers than config.json's " + layers);
-  }
-}
 
 /// As in transformers, a config that ties the head to the embeddings lets either stand in for the other if that is
 /// missing. Where the checkpoint holds both, each is used as it is.
@@ -50,7 +28,7 @@ inline void load_embeddings(Model& model, const Checkpoint& checkpoint, const st
 }
 
 inline void load_llama(Model& model, const Checkpoint& checkpoint) {
-  require_activation(checkpoint, "hidden_act", "silu");
+  checkpoint.require("hidden_act", "silu");
   const auto width = checkpoint.setting<Index>("hidden_size", 4096);
   const auto inner = checkpoint.setting<Index>("intermediate_size", 11008);
   const auto vocabulary = checkpoint.setting<Index>("vocab_size", 32000);
@@ -81,12 +59,12 @@ inline void load_llama(Model& model, const Checkpoint& checkpoint) {
     block.activation = swiglu;
     block.down = linear("mlp.down_proj", width, inner);
   }
-  require_no_more_layers(model, checkpoint, "model.layers.", ".input_layernorm.weight");
+  checkpoint.require_no_layer("model.layers.", std::ssize(model.blocks), ".input_layernorm.weight");
   model.final_norm = norm("model.norm");
 }
 
 inline void load_gpt2(Model& model, const Checkpoint& checkpoint) {
-  require_activation(checkpoint, "activation_function", "gelu_new");
+  checkpoint.require("activation_function", "gelu_new");
   const Index width = model.heads * model.head_dim, inner = checkpoint.setting("n_inner", 4 * width);
   const auto vocabulary = checkpoint.setting<Index>("vocab_size", 50257);
   const float epsilon = checkpoint.setting("layer_norm_epsilon", 1e-5F);
@@ -113,7 +91,7 @@ inline void load_gpt2(Model& model, const Checkpoint& checkpoint) {
     block.activation = gelu;
     block.down = linear(layer + "mlp.c_proj", width, inner);
   }
-  require_no_more_layers(model, checkpoint, stack + "h.", ".ln_1.weight");
+  checkpoint.require_no_layer(stack + "h.", std::ssize(model.blocks), ".ln_1.weight");
   model.final_norm = norm(stack + "ln_f");
 }
 

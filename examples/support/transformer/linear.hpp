@@ -58,4 +58,12 @@ struct Linear {
   }
 };
 
+/// One product that gives the outputs of both, so that the threads meet less often.
+inline Linear join(const Linear& a, const Linear& b) {
+  Linear both{Weights(a.weight.rows() + b.weight.rows(), a.weight.cols()), Row(a.bias.size() + b.bias.size())};
+  both.weight << a.weight, b.weight;
+  both.bias << a.bias, b.bias;
+  return both;
+}
+
 }  // namespace examples

@@ -41,6 +41,19 @@ class Checkpoint {
     return found.get<T>();
   }
 
+  /// For a setting of which one value is supported, and is also the default.
+  void require(const std::string& key, const std::string& supported) const {
+    const std::string name = setting(key, supported);
+    if (name != supported) fail("config.json's " + key + " must be " + supported + ", got " + name);
+  }
+
+  /// Of the layer after the last. Otherwise the first layers of a deeper model would run, and give nonsense.
+  void require_no_layer(const std::string& before_index, Index index, const std::string& after_index) const {
+    if (contains(before_index + std::to_string(index) + after_index)) {
+      fail("the weights have more layers than config.json's " + std::to_string(index));
+    }
+  }
+
   /// As in transformers, generation_config.json decides if there is one.
   std::vector<Index> end_tokens() const {
     const std::string generation = "generation_config.json";
