@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <functional>
 #include <new>
+#include <posenc/encodings/resize_grid.hpp>
 #include <posenc/posenc.hpp>
 #include <thread>
 #include <utility>
@@ -297,6 +298,10 @@ struct OutOfMemory : testing::Test {
                           [&](Floats& cells) { call(cells.data()); }, std::identity());
   }
 };
+
+TEST_F(OutOfMemory, NoCellOfAResizedGridIsWritten) {
+  expect_all_or_nothing_written(3 * 5 * 8, [&](float* to) { resize_grid(x.rows(), View<float, 3>(to, {3, 5, 8})); });
+}
 
 TEST_F(OutOfMemory, ALayerLeavesItsCache) {
   Dense out(x.shape);
