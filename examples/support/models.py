@@ -12,6 +12,7 @@ from huggingface_hub import snapshot_download
 FILES = [
     "config.json",
     "generation_config.json",
+    "preprocessor_config.json",
     "tokenizer.json",
     "model.safetensors",
     "model.safetensors.index.json",

@@ -2,10 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <filesystem>
-#include <limits>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,6 +12,7 @@
 
 #include "examples/support/decoder/greedy.hpp"
 #include "examples/support/decoder/load_model.hpp"
+#include "rounding.hpp"
 
 namespace posenc::test {
 
@@ -39,24 +38,12 @@ struct DecoderAnswers {
     logits = examples::Matrix::Map(stored.data(), stored.dimension(0), stored.dimension(1));
   }
 
-  /// How far two evaluations of `model` in float may differ. A sum of n terms is off by about sqrt(n) epsilon of its
-  /// size. Every sum on a token's way passes that error on, so they add up, in both evaluations, to a share of the
-  /// logits.
-  ///
-  /// For a deep model that is far more than the 2e-3 by which make_decoders.py has each greedy token lead. Half of that
-  /// lead is then the limit, as a larger error could change the text.
+  /// For a deep model, rounding_share allows far more than the 2e-3 by which make_decoders.py has each greedy token
+  /// lead. Half of that lead is then the limit, as a larger error could change the text.
   float logit_tolerance(const examples::Model& model) const {
-    const auto sum_of = [](Index terms) { return std::sqrt(static_cast<float>(terms)); };
-    const auto product = [&](const examples::Linear& linear) { return sum_of(linear.weight.cols()); };
-    const float norm = sum_of(model.d_model()), attention = sum_of(model.head_dim) + sum_of(std::ssize(text));
-    float roundings = norm + product(model.head);
-    for (const examples::Block& block : model.blocks) {
-      roundings += norm + product(block.qkv) + attention + product(block.attention_output);
-      roundings += norm + product(block.up) + product(block.down);
-    }
     constexpr float least_lead = 2e-3F;
-    return std::min(2 * roundings * std::numeric_limits<float>::epsilon() * logits.cwiseAbs().maxCoeff(),
-                    least_lead / 2);
+    const float share = rounding_share(model.blocks, model.head_dim, std::ssize(text), {&model.head});
+    return std::min(share * logits.cwiseAbs().maxCoeff(), least_lead / 2);
   }
 
   /// The largest error of any logit when the text goes in `block` tokens at a time. NaN if any is NaN.

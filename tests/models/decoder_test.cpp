@@ -2,30 +2,20 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
-#include <functional>
 #include <iterator>
-#include <random>
 #include <string>
 #include <vector>
 
 #include <gtest/gtest.h>
 
 #include "answers.hpp"
+#include "damage.hpp"
 
 namespace posenc::test {
 namespace {
 
 using examples::Decoder;
 using examples::load_model;
-
-testing::AssertionResult raises(const std::function<void()>& action, const std::string& words) {
-  try {
-    action();
-  } catch (const std::exception& error) {
-    return testing::AssertionResult(std::string(error.what()).find(words) != std::string::npos) << error.what();
-  }
-  return testing::AssertionFailure() << "there was no error";
-}
 
 class TinyDecoder : public testing::TestWithParam<std::string> {
  protected:
@@ -85,17 +75,9 @@ TEST(StreamingDecoder, SeesTheSinksBesideTheLatestTokens) {
   EXPECT_LE((last - fresh).cwiseAbs().maxCoeff<Eigen::PropagateNaN>(), answers.logit_tolerance(model));
 }
 
-/// A copy of a tiny checkpoint, to be damaged.
-class DamagedCheckpoint : public testing::Test {
+class DamagedCheckpoint : public CheckpointCopy {
  protected:
-  void SetUp() override { start_from("llama"); }
-  void TearDown() override { std::filesystem::remove_all(folder_); }
-
-  void start_from(const std::string& name) {
-    original_ = decoders_folder / name;
-    std::filesystem::remove_all(folder_);
-    std::filesystem::copy(original_, folder_);
-  }
+  void SetUp() override { start_from(decoders_folder / "llama"); }
 
   void expect_original_answers() const {
     DecoderAnswers(original_ / "answers.safetensors").expect_from(load_model(folder_), 1);
@@ -104,17 +86,6 @@ class DamagedCheckpoint : public testing::Test {
   testing::AssertionResult is_refused(const std::string& words) const {
     return raises([&] { load_model(folder_); }, words);
   }
-
-  void set(const std::string& key, const nlohmann::json& value) const {
-    auto config = nlohmann::json::parse(std::ifstream(original_ / "config.json"));
-    config[key] = value;
-    std::ofstream(folder_ / "config.json") << config;
-  }
-
-  std::filesystem::path original_;
-  const std::filesystem::path folder_ =
-      std::filesystem::temp_directory_path() / ("posenc_checkpoint_" + std::to_string(std::random_device()()));
-  const std::filesystem::path weights_ = folder_ / "model.safetensors";
 };
 
 TEST_F(DamagedCheckpoint, WeightsThatAreTruncatedForeignOrMissing) {
@@ -142,7 +113,7 @@ TEST_F(DamagedCheckpoint, AConfigThatDoesNotFitTheWeights) {
 // These two follow PreTrainedModel.tie_weights of transformers.
 TEST_F(DamagedCheckpoint, AHeadOfItsOwnIsUsedThoughTheConfigTiesIt) {
   for (const char* name : {"llama_varied", "gpt2_varied"}) {
-    start_from(name);
+    start_from(decoders_folder / name);
     set("tie_word_embeddings", true);
     expect_original_answers();
   }

@@ -1,9 +1,11 @@
 // A model's folder, as transformers saves it: settings from config.json, and weights of a required shape.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -27,18 +29,39 @@ class Checkpoint {
     throw std::runtime_error(folder_.string() + ": " + problem);
   }
 
-  /// A key of config.json, or `fallback` if it is absent or null. Each call reads the file.
+  /// A key of a JSON file, or `fallback` if it is absent or null. Each call reads the file.
   template <class T>
-  T setting(const std::string& key, const T& fallback) const {
-    const nlohmann::json found = member("config.json", key), like = fallback;
+  T setting(const std::string& key, const T& fallback, const std::string& file = "config.json") const {
+    const nlohmann::json found = member(file, key), like = fallback;
     if (found.is_null()) return fallback;
     if (like.is_number_integer() && !(found.is_number_unsigned() && found > 0 && found <= max_size)) {
-      fail("config.json's " + key + " must be from 1 to " + std::to_string(max_size) + ", got " + shown(found));
+      fail(file + "'s " + key + " must be from 1 to " + std::to_string(max_size) + ", got " + shown(found));
     }
     if (like.is_number() ? !found.is_number() : found.type() != like.type()) {
-      fail("config.json's " + key + " must be a " + like.type_name() + ", got " + shown(found));
+      fail(file + "'s " + key + " must be a " + like.type_name() + ", got " + shown(found));
     }
     return found.get<T>();
+  }
+
+  /// A list of `count` numbers. One number in its place, or `fallback`, stands for all of them.
+  std::vector<float> numbers(const std::string& key, std::size_t count, float fallback, const std::string& file) const {
+    nlohmann::json found = member(file, key);
+    if (!found.is_array()) found = nlohmann::json(count, setting(key, fallback, file));
+    if (found.size() != count || !std::all_of(found.begin(), found.end(), std::mem_fn(&nlohmann::json::is_number))) {
+      fail(file + "'s " + key + " must be a number or a list of " + std::to_string(count) + " numbers");
+    }
+    return found.get<std::vector<float>>();
+  }
+
+  /// An object of config.json whose members are strings. Empty if it is absent.
+  std::map<std::string, std::string> strings(const std::string& key) const {
+    std::map<std::string, std::string> found;
+    visit_file("config.json", [&](const JsonPath& path, const nlohmann::json& value) {
+      if (path.size() != 2 || path[0] != key) return;
+      if (!value.is_string()) fail("config.json's " + key + " must hold strings, got " + shown(value));
+      found[path[1]] = value.get<std::string>();
+    });
+    return found;
   }
 
   /// For a setting of which one value is supported, and is also the default.
@@ -72,13 +95,16 @@ class Checkpoint {
 
   bool contains(const std::string& name) const { return file_with(name) != nullptr; }
 
-  Matrix matrix(const std::string& name, Index rows, Index columns) const {
-    return Matrix::Map(file_with(name, {rows, columns}).read<float, 2>(name).data(), rows, columns);
+  template <int Rank>
+  Eigen::Tensor<float, Rank, Eigen::RowMajor> tensor(const std::string& name, const std::vector<Index>& shape) const {
+    return file_with(name, shape).read<float, Rank>(name);
   }
 
-  Row row(const std::string& name, Index size) const {
-    return Row::Map(file_with(name, {size}).read<float, 1>(name).data(), size);
+  Matrix matrix(const std::string& name, Index rows, Index columns) const {
+    return Matrix::Map(tensor<2>(name, {rows, columns}).data(), rows, columns);
   }
+
+  Row row(const std::string& name, Index size) const { return Row::Map(tensor<1>(name, {size}).data(), size); }
 
  private:
   static constexpr Index max_size = Index{1} << 24;
