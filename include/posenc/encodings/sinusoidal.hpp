@@ -18,6 +18,9 @@
 
 namespace posenc {
 
+template <detail::Arithmetic ScalarType>
+class GridSinusoidal;
+
 struct SinusoidalOptions {
   Index d_model = 0;
   double theta = 1e4;
@@ -67,17 +70,21 @@ class Sinusoidal {
     return {.d_model = options_.d_model};
   }
 
-  void encode_embeddings(View<Scalar, 3> x, const Tokens& tokens) const {
-    intact_.check("Sinusoidal");
-    detail::kernels<detail::SinusoidKernel<Scalar>>().add(angles_, is_cosine_.data(), options_.offset,
-                                                          x.slice(2, 0, options_.d_model), tokens);
-  }
+  void encode_embeddings(View<Scalar, 3> x, const Tokens& tokens) const { add_along(0, x, tokens); }
 
   /// Adding a constant leaves the gradient as it is.
   void encode_embeddings_backward(View<Scalar, 3> /*d_x*/, const Tokens& /*tokens*/,
                                   View<Scalar, 2> /*d_weights*/) const {}
 
  private:
+  friend class GridSinusoidal<Scalar>;
+
+  void add_along(Index axis, const View<Scalar, 3>& x, const Tokens& tokens) const {
+    intact_.check("Sinusoidal");
+    detail::kernels<detail::SinusoidKernel<Scalar>>().add(angles_, is_cosine_.data(), options_.offset,
+                                                          x.slice(2, 0, options_.d_model), tokens, axis);
+  }
+
   SinusoidalOptions options_;
   detail::AngleTable<Scalar> angles_;  // a column for each channel
   detail::AlignedVector<Scalar> is_cosine_;

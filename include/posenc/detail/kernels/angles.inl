@@ -143,10 +143,11 @@ class Angles {
   alignas(alignment) std::array<Scalar, most_columns> base_cos_, base_sin_;
 };
 
-/// x, [rows, tokens, d_model], gains the cosine of each channel where `is_cosine` is 1, and else the sine.
+/// x, [rows, tokens, d_model], gains the cosine of each channel where `is_cosine` is 1, and else the sine. All channels
+/// follow one `axis` of the positions.
 template <class Scalar>
 void add_sinusoids(const AngleTable<Scalar>& table, const Scalar* is_cosine, Index shift, const View<Scalar, 3>& x,
-                   const Tokens& tokens) {
+                   const Tokens& tokens, Index axis) {
   using P = Pack<Scalar>;
   constexpr Index most = Angles<Scalar>::most_columns;
   alignas(alignment) std::array<Scalar, most> wave;
@@ -154,7 +155,7 @@ void add_sinusoids(const AngleTable<Scalar>& table, const Scalar* is_cosine, Ind
     const Span channels = Span{0, x.extent(2)}.piece(piece, most);
     Angles<Scalar> angles(table, channels, shift);
     for (Index token = 0; token < x.extent(1); ++token) {
-      const AngleRun<Scalar> angles_at = angles.run_from(tokens, {token, token + 1});
+      const AngleRun<Scalar> angles_at = angles.run_from(tokens, {token, token + 1}, axis);
       for (Index i = 0; i < channels.size(); i += P::size) {
         const Phasor<Scalar> angle = angles_at(i);
         if_equal(P::load(is_cosine + channels.first + i), P::all(1), angle.cos, angle.sin).store(wave.data() + i);

@@ -65,7 +65,8 @@ struct RotationKernel {
 
 template <class Scalar>
 struct SinusoidKernel {
-  void (*add)(const AngleTable<Scalar>&, const Scalar* is_cosine, Index shift, const View<Scalar, 3>& x, const Tokens&);
+  void (*add)(const AngleTable<Scalar>&, const Scalar* is_cosine, Index shift, const View<Scalar, 3>& x, const Tokens&,
+              Index axis);
 };
 
 }  // namespace posenc::detail
