@@ -95,6 +95,7 @@ TEST(GridSinusoidal, RefusesOtherPositionsAndWidthsBeforeItWrites) {
   const GridSinusoidal<float> sines({.d_model = 8});
   const Grid before = noise({1, 1, 6, 8}, 3);
   Buffer<float> x(before);
+  POSENC_EXPECT_ERROR(encode_embeddings(sines, x.rows()), "encode_embeddings", "Positions::grid");
   POSENC_EXPECT_ERROR(encode_embeddings(sines, x.rows(), Positions::grid({1, 2, 3})), "2 axes", "got 3");
   POSENC_EXPECT_ERROR(encode_embeddings(sines, x.rows().slice(2, 0, 4), Positions::grid({2, 3})), "d_model of 8",
                       "got 4");

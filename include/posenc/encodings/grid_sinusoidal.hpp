@@ -84,7 +84,7 @@ class GridSinusoidal {
     return options_;
   }
 
-  Limits limits() const { return {.d_model = options().d_model, .axes = std::ssize(blocks_)}; }
+  Limits limits() const { return {.d_model = options().d_model, .axes = std::ssize(blocks_), .exact_axes = true}; }
 
   void encode_embeddings(View<Scalar, 3> x, const Tokens& tokens) const {
     Index first = 0;
