@@ -1,8 +1,6 @@
 """posenc beside PyTorch, ONNX Runtime, ggml and OpenVINO: the same answers, timed in turn in one process."""
 
 import argparse
-import ctypes
-import platform
 
 import bridge
 import torch
@@ -12,16 +10,8 @@ from report import compare_with_nope, compare_with_peers
 from timing import Rounds
 from works import TABLES
 
+from benchmarks.support.memory import keep_freed_memory
 from examples.support.output import checked_output
-
-
-def keep_freed_memory() -> None:
-    """Otherwise glibc gives large temporaries back at once, and PyTorch's time is mostly page faults."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 2**31 - 1)
 
 
 def main() -> None:
