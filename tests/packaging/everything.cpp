@@ -52,9 +52,16 @@ void use_every_encoding(Buffers<Scalar>& buffers, const posenc::AttentionOptions
   use(posenc::Rope<Scalar>({.head_dim = 4}));
   use(posenc::Alibi<Scalar>({.heads = 2}));
   use(posenc::T5Bias<Scalar>({.heads = 2}));
+  use(posenc::GridSinusoidal<Scalar>({.d_model = 8}));
   use(posenc::GridBias<Scalar>({.heads = 2, .rows = 2, .columns = 3}));
   use(posenc::RelativeKeys<Scalar>({.head_dim = 4, .left = 2, .right = 1}));
   use(posenc::make_encoding<Scalar>({.type = "rope", .d_model = 8, .heads = 2}));
+}
+
+posenc::Positions use_grids(const Tensor<Eigen::half, 3>& table, Tensor<float, 3>& resized, bool with_text) {
+  posenc::resize_grid(table, resized);
+  if (!with_text) return posenc::Positions::grid({2, 3});
+  return posenc::mrope_positions({{.text = 2}, {.rows = 2, .columns = 4}}).positions;
 }
 
 void use_every_element_type(const posenc::AnyEncoding<float>& encoding, Buffers<Eigen::half>& halves,
