@@ -131,7 +131,7 @@ TEST(TileStage, ABiasOfMinusInfinityHidesAKeyAsAMaskDoes) {
 }
 
 TEST(TileStage, ItsTermsAreNeverTakenForNegligible) {
-  const oracle::Problem p = oracle::problem({1, 1, 60, 8}, 1, 900);
+  const oracle::Problem p = oracle::problem({1, 1, 100, 8}, 1, 900);
   const Alibi<float> steep({.slopes = {1}});
   oracle::Formula formula = oracle::alibi({1});
   formula.tile_bias = [](const oracle::Pair& pair) { return oracle::Added{pair.key[0] < 3 ? 2000.0 : 0.0, 2000}; };
@@ -143,7 +143,7 @@ TEST(TileStage, ItsTermsAreNeverTakenForNegligible) {
     }
   };
   EXPECT_TRUE(matches_oracle<float>(Chain(steep, FirstKeys{{2000}}), formula, p));
-  EXPECT_TRUE(is_nan(attend<float>(Chain(steep, FirstKeys{{static_cast<float>(not_a_number())}}), p).out(0, 0, 59, 0)));
+  EXPECT_TRUE(is_nan(attend<float>(Chain(steep, FirstKeys{{static_cast<float>(not_a_number())}}), p).out(0, 0, 99, 0)));
 }
 
 TEST(TileStage, AHiddenKeyOrQueryOfNaNReachesNoGradient) {

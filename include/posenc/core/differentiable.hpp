@@ -8,7 +8,7 @@
 //
 // The first three turn the gradient of their stage's output into that of its input, in place. That is the adjoint, and
 // not the inverse: it multiplies by a gain again. They do not see the input, so a stage must be linear or affine in it,
-// and only the embedding, score and tile stages may use weights().
+// and only the embedding, score and tile stages can add to the gradient of weights().
 //
 // d_weights has the shape of weights(), and members add to it. Where it is not wanted, bias_backward is not called and
 // encode_embeddings_backward gets an empty view. bias_backward may get the sum of all d_score at one distance.

@@ -19,6 +19,21 @@ struct RelativeProductOptions {
   bool scaled = true;       ///< by the tile's scale()
 };
 
+namespace detail {
+
+template <class Scalar, class RowOf>
+void relative_products(const ProductTile<Scalar>& tile, const View<const Scalar, 2>& table, const RowOf& row_of,
+                       const RelativeProductOptions& options, const TileGradients<Scalar>* gradients) {
+  const auto rows_of = [&](Index first, Index step, Index count, Index* rows) {
+    for (Index i = 0; i < count; ++i) rows[i] = row_of(first + i * step);
+  };
+  run_relative_products<Scalar>(
+      {data_of(tile), table, rows_of, options.side == Side::key, options.axis, options.scaled ? tile.scale() : 1},
+      gradients);
+}
+
+}  // namespace detail
+
 /// For use in `encode_tile`, so it checks nothing: limits() must ask for whole positions and the table's widths.
 ///
 /// `table` is [rows, head_dim], or [rows, heads x head_dim], of which the tile's query head takes its part. `row_of`
@@ -26,9 +41,7 @@ struct RelativeProductOptions {
 template <class Scalar, std::invocable<Index> RowOf>
 void add_relative_products(const ProductTile<Scalar>& tile, const std::type_identity_t<View<const Scalar, 2>>& table,
                            const RowOf& row_of, const RelativeProductOptions& options = {}) {
-  const auto row = [&](Index distance) -> Index { return row_of(distance); };
-  detail::run_relative_products<Scalar>(
-      {data_of(tile), table, row, options.side == Side::key, options.axis, options.scaled ? tile.scale() : 1}, nullptr);
+  detail::relative_products<Scalar>(tile, table, row_of, options, nullptr);
 }
 
 /// Its gradient, for use in `encode_tile_backward`. `gradients.weights` has the table's shape, or is empty.
@@ -37,10 +50,7 @@ void add_relative_products_backward(const ProductTile<Scalar>& tile,
                                     const std::type_identity_t<View<const Scalar, 2>>& table, const RowOf& row_of,
                                     const TileGradients<Scalar>& gradients,
                                     const RelativeProductOptions& options = {}) {
-  const auto row = [&](Index distance) -> Index { return row_of(distance); };
-  detail::run_relative_products<Scalar>(
-      {data_of(tile), table, row, options.side == Side::key, options.axis, options.scaled ? tile.scale() : 1},
-      &gradients);
+  detail::relative_products<Scalar>(tile, table, row_of, options, &gradients);
 }
 
 }  // namespace posenc

@@ -23,6 +23,7 @@ struct TileData {
   Index query_step, key_step;  // in the scores. One of them is 1, unless the scores are not wanted and both are 0
   View<const Scalar, 2> q = {}, k = {};
   Scalar scale = 0;
+  bool has_few_queries = true;  // the whole call. Products may round by this, but not by the shape of a tile
 };
 
 }  // namespace detail

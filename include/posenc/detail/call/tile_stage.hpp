@@ -18,8 +18,14 @@ template <class Scalar>
 class TileMaker {
  public:
   /// `group` query heads share a KV head.
-  TileMaker(const CallPositions& queries, const CallPositions& keys, Index batch, Index group = 1, double scale = 0)
-      : queries_(queries), keys_(keys), batch_(batch), group_(group), scale_(static_cast<Scalar>(scale)) {}
+  TileMaker(const CallPositions& queries, const CallPositions& keys, Index batch, Index group = 1, double scale = 0,
+            bool has_few_queries = true)
+      : queries_(queries),
+        keys_(keys),
+        batch_(batch),
+        group_(group),
+        has_few_queries_(has_few_queries),
+        scale_(static_cast<Scalar>(scale)) {}
 
   /// `q` and `k` are the rows of those queries and keys, and are for a ProductTile alone.
   TileData<Scalar> tile(Index head, Span queries, Span keys, const TileScores<Scalar>& scores,
@@ -33,7 +39,8 @@ class TileMaker {
             scores.key_step,
             view_of(q),
             view_of(k),
-            scale_};
+            scale_,
+            has_few_queries_};
   }
 
   /// Adds the terms of one query over any number of keys to a row of scores. `k` has the rows of all of them.
@@ -55,6 +62,7 @@ class TileMaker {
  private:
   const CallPositions &queries_, &keys_;
   Index batch_, group_;
+  bool has_few_queries_;
   Scalar scale_, unwanted_ = 0;
 };
 

@@ -13,7 +13,8 @@ class TileGradient {
 
  public:
   /// The sums are the task's own, and empty if not wanted.
-  TileGradient(const Problem& problem, const BackwardHooks<Scalar>& hooks, Index batch, WeightSums<Scalar>& sums)
+  TileGradient(const AttentionCall<Scalar>& problem, const BackwardHooks<Scalar>& hooks, Index batch,
+               WeightSums<Scalar>& sums)
       : hooks_(hooks), maker_(tile_maker<Scalar>(problem, batch)), sums_(sums) {}
 
   template <class Row>

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "../call/tile_stage.hpp"
+#include "choices.hpp"
 #include "query_rows.hpp"
 
 namespace posenc::detail {
@@ -20,8 +21,8 @@ void for_each_head(std::span<const Row> rows, const Use& use) {
 }
 
 template <class Scalar>
-TileMaker<Scalar> tile_maker(const Problem& p, Index batch) {
-  return {p.query_positions, p.key_positions, batch, p.group(), p.scale};
+TileMaker<Scalar> tile_maker(const AttentionCall<Scalar>& p, Index batch) {
+  return {p.query_positions, p.key_positions, batch, p.group(), p.scale, streams_keys(p)};
 }
 
 template <class Scalar>
