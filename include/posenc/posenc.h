@@ -179,6 +179,36 @@ typedef struct PosencQueryScaleOptions {
   int64_t offset;
 } PosencQueryScaleOptions;
 
+/// Its positions are ids of [axes, batch, tokens], with one axis for each block of channels.
+typedef struct PosencGridSinusoidalOptions {
+  size_t struct_size;
+  int64_t scalar;
+  int64_t d_model;
+  double theta;                ///< 10,000
+  int64_t layout;              ///< within each block; posenc_interleaved
+  const PosencTensor* axes;    ///< [blocks] of int32 or int64: the position axis of each block; 0, 1
+  const PosencTensor* widths;  ///< likewise: the channels of each block; equal shares of d_model
+} PosencGridSinusoidalOptions;
+
+/// Its positions are ids of [2, batch, tokens]: each token's row and column.
+typedef struct PosencGridBiasOptions {
+  size_t struct_size;
+  int64_t scalar;
+  int64_t heads;
+  int64_t rows;  ///< of the grid, which in Swin is one window
+  int64_t columns;
+  uint64_t seed;
+} PosencGridBiasOptions;
+
+typedef struct PosencRelativeKeysOptions {
+  size_t struct_size;
+  int64_t scalar;
+  int64_t head_dim;
+  int64_t left;   ///< the farthest distance before the query that has a row of its own
+  int64_t right;  ///< likewise after it
+  uint64_t seed;
+} PosencRelativeKeysOptions;
+
 /// Each sets *encoding to a new handle, for posenc_encoding_destroy.
 PosencStatus posenc_nope_create(const PosencNopeOptions* options, PosencEncoding** encoding);
 PosencStatus posenc_sinusoidal_create(const PosencSinusoidalOptions* options, PosencEncoding** encoding);
@@ -187,6 +217,9 @@ PosencStatus posenc_rope_create(const PosencRopeOptions* options, PosencEncoding
 PosencStatus posenc_alibi_create(const PosencAlibiOptions* options, PosencEncoding** encoding);
 PosencStatus posenc_t5_bias_create(const PosencT5BiasOptions* options, PosencEncoding** encoding);
 PosencStatus posenc_query_scale_create(const PosencQueryScaleOptions* options, PosencEncoding** encoding);
+PosencStatus posenc_grid_sinusoidal_create(const PosencGridSinusoidalOptions* options, PosencEncoding** encoding);
+PosencStatus posenc_grid_bias_create(const PosencGridBiasOptions* options, PosencEncoding** encoding);
+PosencStatus posenc_relative_keys_create(const PosencRelativeKeysOptions* options, PosencEncoding** encoding);
 
 /// At each stage the first acts and then the second. It holds copies of both, which must have one scalar.
 PosencStatus posenc_chain_create(const PosencEncoding* first, const PosencEncoding* second, PosencEncoding** encoding);
@@ -198,12 +231,31 @@ PosencStatus posenc_encoding_at_length(const PosencEncoding* encoding, int64_t l
 void posenc_encoding_destroy(PosencEncoding* encoding);
 
 /// Sets *stages to the sum of those at which the encoding acts.
-enum { posenc_embedding_stage = 1, posenc_query_stage = 2, posenc_key_stage = 4, posenc_score_stage = 8 };
+enum {
+  posenc_embedding_stage = 1,
+  posenc_query_stage = 2,
+  posenc_key_stage = 4,
+  posenc_score_stage = 8,
+  posenc_tile_stage = 16
+};
 PosencStatus posenc_encoding_stages(const PosencEncoding* encoding, int64_t* stages);
 
 /// Sets *weights to the learned table itself, to read or to copy a checkpoint into: a row-major matrix of `scalar`,
 /// 0 x 0 if there is none. It lasts as long as the handle. Write to it only while no call uses the encoding.
 PosencStatus posenc_encoding_weights(PosencEncoding* encoding, PosencTensor* weights);
+
+/// Methods of interpolation.
+enum { posenc_bicubic = 1, posenc_bilinear = 2 };
+
+typedef struct PosencResizeOptions {
+  size_t struct_size;
+  int64_t method;         ///< posenc_bicubic
+  int64_t align_corners;  ///< a flag, as in PyTorch's interpolate
+  int64_t antialias;      ///< likewise
+} PosencResizeOptions;
+
+/// Stretches a learned table over another grid. Both are [rows, columns, width], and they must not overlap.
+PosencStatus posenc_resize_grid(const PosencTensor* table, const PosencTensor* out, const PosencResizeOptions* options);
 
 // ---- The four calls, and shift_keys
 //
@@ -226,6 +278,7 @@ PosencStatus posenc_shift_keys(const PosencEncoding* encoding, const PosencTenso
                                const PosencPositions* to, const PosencThreads* threads);
 
 /// scores is [batch, heads, queries, keys]. Here neither positions may be NULL, as in decoding they differ.
+/// It refuses an encoding whose terms need q, as those of posenc_relative_keys_create do.
 PosencStatus posenc_add_bias(const PosencEncoding* encoding, const PosencTensor* scores,
                              const PosencPositions* query_positions, const PosencPositions* key_positions);
 

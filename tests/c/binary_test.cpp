@@ -30,6 +30,9 @@ static_assert(count_from(1, 1, {posenc_half_split, posenc_interleaved}));
 static_assert(count_from(1, 1,
                          {posenc_position_interpolation, posenc_ntk, posenc_dynamic_ntk, posenc_yarn, posenc_llama3,
                           posenc_long_rope, posenc_frequencies}));
+static_assert(count_from(1, 1, {posenc_bicubic, posenc_bilinear}));
+static_assert(posenc_embedding_stage == 1 && posenc_query_stage == 2 && posenc_key_stage == 4 &&
+              posenc_score_stage == 8 && posenc_tile_stage == 16);
 static_assert(sizeof(PosencStatus) == 4 && sizeof(PosencTensor) == 40 && sizeof(PosencPositions) == 16);
 
 /// Whether these are the first fields of their struct, in this order.
@@ -66,6 +69,14 @@ TEST(CBinary, FieldsKeepTheirPlaces) {
       starts_with(&B::struct_size, &B::scalar, &B::heads, &B::buckets, &B::max_distance, &B::unidirectional, &B::seed));
   using Q = PosencQueryScaleOptions;
   EXPECT_TRUE(starts_with(&Q::struct_size, &Q::scalar, &Q::beta, &Q::interval, &Q::offset));
+  using W = PosencGridSinusoidalOptions;
+  EXPECT_TRUE(starts_with(&W::struct_size, &W::scalar, &W::d_model, &W::theta, &W::layout, &W::axes, &W::widths));
+  using G = PosencGridBiasOptions;
+  EXPECT_TRUE(starts_with(&G::struct_size, &G::scalar, &G::heads, &G::rows, &G::columns, &G::seed));
+  using E = PosencRelativeKeysOptions;
+  EXPECT_TRUE(starts_with(&E::struct_size, &E::scalar, &E::head_dim, &E::left, &E::right, &E::seed));
+  using Z = PosencResizeOptions;
+  EXPECT_TRUE(starts_with(&Z::struct_size, &Z::method, &Z::align_corners, &Z::antialias));
   using O = PosencAttentionOptions;
   EXPECT_TRUE(starts_with(&O::struct_size, &O::causal, &O::window, &O::scale, &O::softcap, &O::query_offset,
                           &O::query_positions, &O::key_positions, &O::keys_encoded, &O::mask, &O::bias, &O::log_sum_exp,
@@ -139,6 +150,13 @@ TEST(CBinary, EveryStructOfOptionsIsReadByItsSize) {
   later(PosencAlibiOptions{}, make);
   later(PosencT5BiasOptions{}, make);
   later(PosencQueryScaleOptions{}, make);
+  later(PosencGridSinusoidalOptions{}, make);
+  later(PosencGridBiasOptions{}, make);
+  later(PosencRelativeKeysOptions{}, make);
+  Buffer<float> table(Shape{1, 1, 1, 1}), out(Shape{1, 1, 1, 1});
+  later(PosencResizeOptions{}, [&](const PosencResizeOptions& options) {
+    return posenc_resize_grid(Described(table.rows()), Described(out.rows()), &options);
+  });
   later(PosencCacheOptions{}, [&](const PosencCacheOptions& options) { return posenc_cache_create(&options, &cache); });
   later(PosencPagedKv{},
         [](const PosencPagedKv& paged) { return posenc_paged_attention(nullptr, nullptr, &paged, nullptr, nullptr); });

@@ -1,4 +1,4 @@
-// Every encoding and every one of its options, through the four calls of posenc.h.
+// Every encoding for text and every one of its options, through the four calls of posenc.h.
 #include <cmath>
 #include <numbers>
 #include <vector>
@@ -76,16 +76,6 @@ Encoding at_length(const Encoding& encoding, Index length) {
   PosencEncoding* result = nullptr;
   EXPECT_TRUE(succeeds(posenc_encoding_at_length(encoding.get(), length, &result)));
   return {result, posenc_encoding_destroy};
-}
-
-template <class Scalar>
-View<Scalar, 2> weights_in(const Encoding& encoding) {
-  PosencTensor weights{};
-  EXPECT_TRUE(succeeds(posenc_encoding_weights(encoding.get(), &weights)));
-  EXPECT_EQ(weights.type, type_of<Scalar>());
-  EXPECT_EQ(weights.rank, 2);
-  EXPECT_EQ(weights.strides, nullptr);
-  return {static_cast<Scalar*>(weights.data), {weights.extents[0], weights.extents[1]}};
 }
 
 TEST(CEncodings, TheFourCallsTakeEveryElementTypeInEitherScalar) {
@@ -286,11 +276,6 @@ TEST(CEncodings, AChainActsInOrderAndOutlivesItsLinks) {
 }
 
 TEST(CEncodings, EachTellsItsStagesAndLeavesTheOthersAlone) {
-  const auto stages_in = [](const Encoding& encoding) {
-    std::int64_t stages = -1;
-    EXPECT_TRUE(succeeds(posenc_encoding_stages(encoding.get(), &stages)));
-    return stages;
-  };
   PosencEncoding* made = nullptr;
   ASSERT_TRUE(succeeds(posenc_nope_create(nullptr, &made)));
   const Encoding nope(made, posenc_encoding_destroy);

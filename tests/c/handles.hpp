@@ -103,6 +103,13 @@ PosencStatus create(const Options& options, PosencEncoding** encoding) {
   if constexpr (std::is_same_v<Options, PosencAlibiOptions>) return posenc_alibi_create(&options, encoding);
   if constexpr (std::is_same_v<Options, PosencT5BiasOptions>) return posenc_t5_bias_create(&options, encoding);
   if constexpr (std::is_same_v<Options, PosencQueryScaleOptions>) return posenc_query_scale_create(&options, encoding);
+  if constexpr (std::is_same_v<Options, PosencGridSinusoidalOptions>) {
+    return posenc_grid_sinusoidal_create(&options, encoding);
+  }
+  if constexpr (std::is_same_v<Options, PosencGridBiasOptions>) return posenc_grid_bias_create(&options, encoding);
+  if constexpr (std::is_same_v<Options, PosencRelativeKeysOptions>) {
+    return posenc_relative_keys_create(&options, encoding);
+  }
 }
 
 template <class Options>
@@ -116,10 +123,36 @@ inline Encoding plain_rope(Index head_dim, std::int64_t scalar = 0) {
   return encoding_of(sized<PosencRopeOptions>({.scalar = scalar, .head_dim = head_dim}));
 }
 
+/// For options that must be refused, which leaves the handle as it was.
+template <class Options>
+PosencStatus status_of(const Options& options) {
+  const Encoding earlier = plain_rope(2);
+  PosencEncoding* handle = earlier.get();
+  const PosencStatus status = create(options, &handle);
+  EXPECT_EQ(handle, earlier.get());
+  return status;
+}
+
 inline Encoding chain_of(const Encoding& first, const Encoding& second) {
   PosencEncoding* chain = nullptr;
   EXPECT_TRUE(succeeds(posenc_chain_create(first.get(), second.get(), &chain)));
   return {chain, posenc_encoding_destroy};
+}
+
+template <class Scalar>
+View<Scalar, 2> weights_in(const Encoding& encoding) {
+  PosencTensor weights{};
+  EXPECT_TRUE(succeeds(posenc_encoding_weights(encoding.get(), &weights)));
+  EXPECT_EQ(weights.type, type_of<Scalar>());
+  EXPECT_EQ(weights.rank, 2);
+  EXPECT_EQ(weights.strides, nullptr);
+  return {static_cast<Scalar*>(weights.data), {weights.extents[0], weights.extents[1]}};
+}
+
+inline std::int64_t stages_in(const Encoding& encoding) {
+  std::int64_t stages = -1;
+  EXPECT_TRUE(succeeds(posenc_encoding_stages(encoding.get(), &stages)));
+  return stages;
 }
 
 inline Cache cache_of(const PosencCacheOptions& options) {

@@ -10,15 +10,6 @@
 namespace posenc::test {
 namespace {
 
-template <class Options>
-PosencStatus status_of(const Options& options) {
-  const Encoding earlier = plain_rope(2);
-  PosencEncoding* handle = earlier.get();
-  const PosencStatus status = create(options, &handle);
-  EXPECT_EQ(handle, earlier.get());
-  return status;
-}
-
 /// Its tensors must end as they began.
 class CRefusals : public testing::Test {
  protected:

@@ -7,14 +7,15 @@
 #include "../../attention/fused.hpp"
 #include "../../attention/kv_cache.hpp"
 #include "../../encodings/any_encoding.hpp"
+#include "../../encodings/resize_grid.hpp"
 #include "attention.hpp"
 #include "status.hpp"
 #include "tensors.hpp"
 
 namespace posenc::detail::c {
 
-template <class Scalar>
-Operand<Scalar> operand(const AnyView<4>& tensor) {
+template <class Scalar, int Rank>
+Operand<Scalar> operand(const AnyView<Rank>& tensor) {
   return std::visit([](const auto& view) { return Operand<Scalar>(view); }, tensor);
 }
 
@@ -52,6 +53,10 @@ void append(KvCache<T>& cache, const AnyEncoding<Scalar>& encoding, const AnyVie
   const Operand<Scalar> keys = operand<Scalar>(k), values = operand<Scalar>(v);
   const CacheCall<Scalar> call(check, hooks_of(encoding), cache);
   run_append(call, keys, values, positions);
+}
+
+inline void resize_table(const AnyView<3>& table, const AnyView<3>& out, const ResizeOptions& options) {
+  run_resize(operand<double>(table), operand<double>(out), options);
 }
 
 }  // namespace posenc::detail::c

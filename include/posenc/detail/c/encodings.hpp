@@ -1,4 +1,5 @@
-// The handle of an encoding, and how each encoding is made from its C options.
+// The handle of an encoding, and how each encoding is made from its C options. Those of resizing its table are here
+// too.
 #pragma once
 
 #include <array>
@@ -10,9 +11,13 @@
 #include "../../encodings/alibi.hpp"
 #include "../../encodings/any_encoding.hpp"
 #include "../../encodings/chain.hpp"
+#include "../../encodings/grid_bias.hpp"
+#include "../../encodings/grid_sinusoidal.hpp"
 #include "../../encodings/learnable.hpp"
 #include "../../encodings/nope.hpp"
 #include "../../encodings/query_scale.hpp"
+#include "../../encodings/relative_keys.hpp"
+#include "../../encodings/resize_grid.hpp"
 #include "../../encodings/rope.hpp"
 #include "../../encodings/sinusoidal.hpp"
 #include "../../encodings/t5_bias.hpp"
@@ -93,6 +98,25 @@ inline EitherEncoding encoding_of(const PosencQueryScaleOptions& given) {
   return in_scalar<QueryScale>(given.scalar, options);
 }
 
+inline EitherEncoding encoding_of(const PosencGridSinusoidalOptions& given) {
+  GridSinusoidalOptions options{.d_model = given.d_model, .widths = whole_list("widths", given.widths)};
+  take(options.theta, given.theta);
+  take_layout(options.layout, given.layout);
+  if (given.axes != nullptr) options.axes = whole_list("axes", given.axes);
+  return in_scalar<GridSinusoidal>(given.scalar, options);
+}
+
+inline EitherEncoding encoding_of(const PosencGridBiasOptions& given) {
+  const GridBiasOptions options{.heads = given.heads, .rows = given.rows, .columns = given.columns, .seed = given.seed};
+  return in_scalar<GridBias>(given.scalar, options);
+}
+
+inline EitherEncoding encoding_of(const PosencRelativeKeysOptions& given) {
+  const RelativeKeysOptions options{
+      .head_dim = given.head_dim, .left = given.left, .right = given.right, .seed = given.seed};
+  return in_scalar<RelativeKeys>(given.scalar, options);
+}
+
 inline EitherEncoding chain_of(const EitherEncoding& first, const EitherEncoding& second) {
   check(first.index() == second.index(), "both encodings must have one scalar, got posenc_float32 and posenc_float64");
   const auto chain = [&]<class Scalar>(const AnyEncoding<Scalar>& link) -> EitherEncoding {
@@ -108,6 +132,14 @@ inline PosencTensor weights_of(PosencEncoding& encoding) {
     return PosencTensor{weights.data(), type_of<Scalar>().first, 2, encoding.weight_extents.data(), nullptr};
   };
   return std::visit(describe, encoding.held);
+}
+
+inline ResizeOptions resize_options_of(const PosencResizeOptions& given) {
+  check(given.method == 0 || given.method == posenc_bicubic || given.method == posenc_bilinear,
+        "method must be posenc_bicubic or posenc_bilinear, got {}", given.method);
+  return {.method = given.method == posenc_bilinear ? Interpolation::bilinear : Interpolation::bicubic,
+          .align_corners = flag("align_corners", given.align_corners),
+          .antialias = flag("antialias", given.antialias)};
 }
 
 }  // namespace posenc::detail::c

@@ -60,7 +60,8 @@ inline void append_to(PosencCache* cache, const PosencEncoding* encoding, const 
 static_assert(static_cast<int>(Stages::embedding) == posenc_embedding_stage &&
               static_cast<int>(Stages::query) == posenc_query_stage &&
               static_cast<int>(Stages::key) == posenc_key_stage &&
-              static_cast<int>(Stages::score) == posenc_score_stage);
+              static_cast<int>(Stages::score) == posenc_score_stage &&
+              static_cast<int>(Stages::tile) == posenc_tile_stage);
 
 // With C linkage these are the functions that posenc.h declares, whichever namespace they stand in.
 // NOLINTBEGIN(misc-definitions-in-headers)
@@ -111,6 +112,18 @@ PosencStatus posenc_query_scale_create(const PosencQueryScaleOptions* options, P
   return create(__func__, options, encoding);
 }
 
+PosencStatus posenc_grid_sinusoidal_create(const PosencGridSinusoidalOptions* options, PosencEncoding** encoding) {
+  return create(__func__, options, encoding);
+}
+
+PosencStatus posenc_grid_bias_create(const PosencGridBiasOptions* options, PosencEncoding** encoding) {
+  return create(__func__, options, encoding);
+}
+
+PosencStatus posenc_relative_keys_create(const PosencRelativeKeysOptions* options, PosencEncoding** encoding) {
+  return create(__func__, options, encoding);
+}
+
 PosencStatus posenc_chain_create(const PosencEncoding* first, const PosencEncoding* second, PosencEncoding** encoding) {
   return guarded(__func__, [&] {
     PosencEncoding*& handle = required("encoding", encoding);
@@ -137,6 +150,14 @@ PosencStatus posenc_encoding_stages(const PosencEncoding* encoding, std::int64_t
 
 PosencStatus posenc_encoding_weights(PosencEncoding* encoding, PosencTensor* weights) {
   return guarded(__func__, [&] { required("weights", weights) = weights_of(required("encoding", encoding)); });
+}
+
+PosencStatus posenc_resize_grid(const PosencTensor* table, const PosencTensor* out,
+                                const PosencResizeOptions* options) {
+  return guarded(__func__, [&] {
+    const AnyView<3> from = any_view<3>("table", table), to = any_view<3>("out", out);
+    resize_table(from, to, resize_options_of(read_options(options)));
+  });
 }
 
 PosencStatus posenc_encode_embeddings(const PosencEncoding* encoding, const PosencTensor* x,
