@@ -1,6 +1,4 @@
 // Prints what each encoding does, for main.py to draw. Every number comes out of a public call.
-//
-// A line is one row of numbers: the picture, the label, then the values, with tabs between them.
 #include <algorithm>
 #include <exception>
 #include <iostream>
@@ -12,19 +10,15 @@
 
 #include "examples/support/output.h"
 #include "examples/support/safetensors.hpp"
+#include "grids.hpp"
+#include "relative.hpp"
+#include "rows.hpp"
 
 namespace {
 
+using pictures::Matrix;
+using pictures::print_rows;
 using posenc::Index;
-using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-
-void print_rows(std::string_view picture, std::string_view label, const Matrix& rows) {
-  for (Index row = 0; row < rows.rows(); ++row) {
-    std::cout << picture << '\t' << label;
-    for (const float value : rows.row(row)) std::cout << '\t' << value;
-    std::cout << '\n';
-  }
-}
 
 /// The slice of a real model's learned table that the tests keep.
 Matrix learned(const std::string& layer) {
@@ -120,6 +114,16 @@ int main() try {
   print_rope();
   print_scalings();
   print_biases();
+  pictures::print_grid_sinusoidal();
+  pictures::print_axial_rope();
+  pictures::print_mrope();
+  pictures::print_resize_grid();
+  pictures::print_grid_bias();
+  pictures::print_relative_keys();
+  pictures::print_transformer_xl();
+  pictures::print_deberta();
+  pictures::print_sam();
+  pictures::print_fire();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

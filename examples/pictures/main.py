@@ -1,27 +1,19 @@
-"""Draws the pictures of docs/encodings.md from what main.cpp prints. `--out docs/pictures` renews them."""
+"""Draws the manual's pictures from what main.cpp prints. `--out docs/pictures` renews them."""
 
 import argparse
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import grids
+import relative
 from matplotlib import colormaps, cycler, rcParams
 from matplotlib.figure import Figure
+from panels import COLOURS, DISTANCE, Picture, Rows, distances
 
 from examples.support.output import checked_output
-
-Rows = list[list[float]]
-Picture = dict[str, Rows]  # by label
-COLOURS = ["#000000", "#E69F00", "#0072B2", "#CC79A7", "#009E73", "#D55E00"]
-DISTANCE = "distance, key - query"
-
-
-def distances(values: Sequence[float]) -> range:
-    """Those of a row whose middle is the query's own token."""
-    return range(-(len(values) // 2), len(values) // 2 + 1)
 
 
 def draw_table(axes: Any, table: Rows, title: str, limit: float) -> Any:
@@ -84,6 +76,14 @@ def t5(figure: Figure, curves: Picture) -> None:
     right.legend()
 
 
+DRAWINGS = (
+    *(sinusoidal, learnable, rope, scalings, alibi, t5),
+    *(grids.grid_sinusoidal, grids.axial_rope, grids.mrope, grids.resize_grid),
+    *(relative.grid_bias, relative.relative_keys, relative.transformer_xl),
+    *(relative.deberta, relative.sam, relative.fire),
+)
+
+
 def read_pictures(program: Path) -> dict[str, Picture]:
     pictures: dict[str, Picture] = {}
     for line in subprocess.check_output([program], text=True).splitlines():
@@ -102,7 +102,7 @@ def main() -> None:
     rcParams.update({"axes.grid": True, "grid.alpha": 0.25, "axes.prop_cycle": cycler(color=COLOURS)})
     rcParams.update({"axes.titlesize": "medium", "legend.frameon": False})
     folder.mkdir(parents=True, exist_ok=True)
-    for draw in (sinusoidal, learnable, rope, scalings, alibi, t5):
+    for draw in DRAWINGS:
         figure = Figure(figsize=(9, 3.3), layout="constrained")
         draw(figure, pictures[draw.__name__])
         path = folder / f"{draw.__name__}.png"
