@@ -125,9 +125,8 @@ struct ScoreRows {
       : shape(scores.extents),
         queries(check, "query positions", query_positions, shape[0], shape[2]),
         keys(check, "key positions", key_positions, shape[0], shape[3]) {
-    check(
-        !hooks.tile_products,
-        "there is no q or k here, so the encoding must not read them, got one that takes a ProductTile; use attention");
+    check(!hooks.tile_products,
+          "there is no q or k here, so the encoding must not read them, got one that does; use attention");
     if (!hooks.add_bias && !hooks.tile_bias) return;
     check_size(check, name, "heads", hooks.limits.heads, shape[1]);
     queries.check_limits(check, hooks.limits);
