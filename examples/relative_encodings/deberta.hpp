@@ -60,14 +60,14 @@ class Deberta {
 
   void encode_tile(const posenc::ProductTile<Scalar>& tile) const {
     posenc::add_relative_products(tile, weights(), rows_from(0));
-    posenc::add_relative_products(tile, weights(), rows_from(2 * options_.buckets), {.side = posenc::Side::key});
+    posenc::add_relative_products(tile, weights(), rows_from(2 * options_.buckets), {.side = posenc::ProductSide::key});
   }
 
   /// It opts in to gradients.
   void encode_tile_backward(const posenc::ProductTile<Scalar>& tile, const posenc::TileGradients<Scalar>& d) const {
     posenc::add_relative_products_backward(tile, weights(), rows_from(0), d);
     posenc::add_relative_products_backward(tile, weights(), rows_from(2 * options_.buckets), d,
-                                           {.side = posenc::Side::key});
+                                           {.side = posenc::ProductSide::key});
   }
 
  private:

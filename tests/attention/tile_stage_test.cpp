@@ -194,6 +194,54 @@ TEST(TileStage, AProductsTermsNeedNotHaveTheScale) {
   }
 }
 
+TEST(TileStage, AnEncodingMayTakeBothKindsOfTile) {
+  struct Both : Weave<double>, Slant<double> {
+    using Scalar = double;
+    using Slant::encode_tile, Slant::encode_tile_backward, Weave::encode_tile, Weave::encode_tile_backward;
+    using Weave::limits, Weave::stages, Weave::Weave;
+  };
+  Both both(2, 4, 1);
+  const Grid table = noise({1, 1, Weave<double>::rows, 8}, 1);
+  load(both.weights(), table);
+  const auto formula = [](const Grid& own) {
+    return oracle::chain(Weave<double>::formula(own, 1), Slant<double>::formula());
+  };
+  const Subject<double> subject = {both, formula(table), 1, true, table, formula};
+  oracle::Problem p = oracle::problem({1, 2, 9, 4}, 1, 11);
+  p.softcap = 2;
+  EXPECT_TRUE(matches_oracle<double>(subject.encoding, subject.formula, p));
+  expect_finite_differences(Pass<double>(subject.encoding, p).backward(), subject, p);
+}
+
+TEST(TileStage, WeightsSumToOneHoweverLargeTheScores) {
+  Random random(6);
+  const Subject<float> biases =
+      chained(chained(draw_alibi<float>(random, 1), draw_grid_bias<float>(random, 1, 10, 10)), {Slant<float>{}});
+  for (const Subject<float>& subject : {biases, chained(biases, draw_relative_keys<float>(random, 16))}) {
+    oracle::Problem p = oracle::problem({1, 1, 100, 16}, 1, 100);
+    p.scale = 1e6, p.key_positions = draw_cells(random, 1, 100, 10, 10);
+    Buffer<float> weights(Shape{1, 1, 100, 100});
+    attend(subject.encoding, p, {.weights = weights.view()});
+    const Grid rows = weights.grid();
+    Grid sums({1, 1, 100, 1});
+    for_each_index(rows.shape(), [&](Index, Index, Index i, Index j) { sums(0, 0, i, 0) += rows(0, 0, i, j); });
+    EXPECT_TRUE(near(sums, Grid(sums.shape(), 1), 16 * epsilon<float>));
+  }
+}
+
+TEST(TileStage, ALargeTablesGradientIsSummedOverWavesOfSequences) {
+  constexpr Index sequences = 14, reach = Index{1} << 16;
+  RelativeKeys<double> large({.head_dim = 8, .left = reach, .right = 2}), small({.head_dim = 8, .left = 2, .right = 2});
+  load(large.weights().slice(0, reach - 2, 5), grid_of(small.weights()));
+  std::vector<std::int32_t> starts;
+  for (std::int32_t i = 0; i <= sequences; ++i) starts.push_back(3 * i);
+  const oracle::Problem p = oracle::problem({1, 1, 3 * sequences, 8}, 1, 3 * sequences);
+  const auto gradient = [&](const AnyEncoding<double>& encoding) {
+    return Pass<double>(encoding, p, {}, {starts.data(), {sequences + 1}}).backward()[3];
+  };
+  EXPECT_TRUE(identical(gradient(large).slice(2, reach - 2, 5), gradient(small)));
+}
+
 TEST(TileStage, RelativeKeysAreExactAtAnyPosition) {
   Random random(5);
   const Subject<float> shaw = draw_relative_keys<float>(random, 8);

@@ -158,6 +158,24 @@ TEST(Allocation, TheBackwardPassTakesMemoryLinearInLength) {
   }
 }
 
+TEST(Allocation, ATablesGradientTakesNoMoreMemoryForMoreSequences) {
+  const RelativeKeys<float> shaw({.head_dim = 8, .left = 1 << 16});
+  std::vector<float> d_weights(static_cast<std::size_t>(8 * shaw.weights().extent(0)));
+  const auto bytes_for = [&](Index sequences) {
+    Dense x({1, 1, sequences, 8}), out(x.shape);
+    Dense<double> log_sum_exp({1, 1, 1, sequences});
+    std::vector<std::int32_t> starts;
+    for (std::int32_t start = 0; start <= sequences; ++start) starts.push_back(start);
+    const AttentionOptions options = {.log_sum_exp = log_sum_exp.rows(),
+                                      .sequence_starts = {starts.data(), {sequences + 1}}};
+    const View<float, 2> to(d_weights.data(), {shaw.weights().extent(0), 8});
+    return bytes_requested_by([&] {
+      attention_backward(shaw, x.view(), x.view(), x.view(), out.view(), x.view(), {.weights = to}, options);
+    });
+  };
+  EXPECT_LT(bytes_for(40), bytes_for(10) * 3 / 2);
+}
+
 TEST(Allocation, PackedSequencesAndRangesTakeMemoryLinearInLength) {
   const auto bytes_for = [](Index tokens, std::int32_t length, bool as_ranges) {
     Dense x({1, 1, tokens, 8}), out(x.shape);

@@ -170,9 +170,11 @@ TEST(CallsBackwardMisuse, IsRefusedBeforeAnythingIsWritten) {
   POSENC_EXPECT_ERROR(encode_embeddings_backward(learned, d_x.rows(), one_weight), "the shape [3, 4]", "got [1, 1]");
   POSENC_EXPECT_ERROR(encode_embeddings_backward(learned, d_x.rows(), learned.weights()), "the encoding's weights");
   POSENC_EXPECT_ERROR(encode_embeddings_backward(learned, d_weights.rows(), table), "must not overlap d_x");
-  POSENC_EXPECT_ERROR(encode_embeddings_backward(LearnedGain(), d_x.rows(), one_weight), "embedding and score stages");
+  POSENC_EXPECT_ERROR(encode_embeddings_backward(LearnedGain(), d_x.rows(), one_weight),
+                      "embedding, score and tile stages");
   const AnyEncoding<double> beside_a_bias = Chain(LearnedGain(), Alibi<double>({.heads = 1}));
-  POSENC_EXPECT_ERROR(add_bias_backward(beside_a_bias, d_x.view(), one_weight, {}, {}), "embedding and score stages");
+  POSENC_EXPECT_ERROR(add_bias_backward(beside_a_bias, d_x.view(), one_weight, {}, {}),
+                      "embedding, score and tile stages");
   POSENC_EXPECT_ERROR(encode_queries_backward(rope, d_x.view()), "encode_queries_backward", "d_q", "head_dim of 8");
   POSENC_EXPECT_ERROR(encode_keys_backward(forward_only, d_x.view()), "encode_keys_backward", "DifferentiableEncoding");
   POSENC_EXPECT_ERROR(add_bias_backward(t5, d_x.view(), {}, {}, {}), "add_bias_backward", "d_scores", "heads of 2");

@@ -158,6 +158,7 @@ TEST(RelativeKeys, IsRefusedWhereThereIsNoQuery) {
   POSENC_EXPECT_ERROR(add_bias(chain, scores.view(), {}, {}), "add_bias", "no q or k");
   POSENC_EXPECT_ERROR(add_bias_backward(shaw, scores.view(), {}, {}, {}), "add_bias_backward", "no q or k");
   POSENC_EXPECT_ERROR(chain.bias(0, 1), "tile stage");
+  POSENC_EXPECT_ERROR(chain.second().bias_backward(0, 1, 1, {}), "bias_backward", "tile stage");
   EXPECT_TRUE(identical(scores.grid(), Grid({1, 1, 2, 2})));
 }
 
@@ -182,6 +183,11 @@ static_assert(!PositionalEncoding<TakesATile<Stages::none, ProductTile<float>>>)
 static_assert(!PositionalEncoding<TakesATile<Stages::tile, BiasTile<double>>>);
 static_assert(PositionalEncoding<TakesATile<Stages::none, int>>, "as in 0.1.0");
 static_assert(!DifferentiableEncoding<TakesATile<Stages::tile, BiasTile<float>>>);
+
+struct TakesAnyTile : TakesATile<Stages::tile, int> {
+  void encode_tile(const auto& /*tile*/) const {}
+};
+static_assert(!PositionalEncoding<TakesAnyTile>);
 
 }  // namespace
 }  // namespace posenc::test

@@ -62,7 +62,7 @@ class Weave {
 
   void encode_tile(const ProductTile<Scalar>& tile) const {
     add_relative_products(tile, weights(), wrapped, {.axis = axes_ - 1});
-    add_relative_products(tile, weights(), clipped, {.side = Side::key});
+    add_relative_products(tile, weights(), clipped, {.side = ProductSide::key});
     const auto gain = static_cast<Scalar>(gain_of(tile.keys().head(0)));
     for (Index query = 0; query < tile.query_count(); ++query) {
       for (Index key = 0; key < tile.key_count(); ++key)
@@ -72,7 +72,7 @@ class Weave {
 
   void encode_tile_backward(const ProductTile<Scalar>& tile, const TileGradients<Scalar>& d) const {
     add_relative_products_backward(tile, weights(), wrapped, d, {.axis = axes_ - 1});
-    add_relative_products_backward(tile, weights(), clipped, d, {.side = Side::key});
+    add_relative_products_backward(tile, weights(), clipped, d, {.side = ProductSide::key});
     const auto gain = static_cast<Scalar>(gain_of(tile.keys().head(0)));
     for (Index query = 0; query < tile.query_count(); ++query) {
       for (Index key = 0; key < tile.key_count(); ++key) {

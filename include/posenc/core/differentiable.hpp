@@ -55,11 +55,12 @@ concept BiasBackward =
       e.bias_backward(head, {real}, {real}, d_weights);
     }) && !requires { requires StaleMember<decltype(&E::bias), decltype(&E::bias_backward)>; };
 
-template <class E>
+template <class E, class Kind>
 concept TileBackward =
-    requires(const E& e, const TileOf<E>& tile, const TileGradients<typename E::Scalar>& gradients) {
+    !TakesTile<E, Kind> ||
+    (requires(const E& e, const Kind& tile, const TileGradients<typename E::Scalar>& gradients) {
       { e.encode_tile_backward(tile, gradients) } -> std::same_as<void>;
-    } && !requires { requires StaleMember<decltype(&E::encode_tile), decltype(&E::encode_tile_backward)>; };
+    } && !requires { requires StaleMember<decltype(&E::encode_tile), decltype(&E::encode_tile_backward)>; });
 
 }  // namespace detail
 
@@ -71,7 +72,8 @@ concept DifferentiableEncoding =
     (!has(E::stages, Stages::query) || detail::QueriesBackward<E>) &&
     (!has(E::stages, Stages::key) || detail::KeysBackward<E>) &&
     (!has(E::stages, Stages::score) || detail::BiasBackward<E>) &&
-    (!has(E::stages, Stages::tile) || detail::TileBackward<E>);
+    (!has(E::stages, Stages::tile) || (detail::TileBackward<E, BiasTile<typename E::Scalar>> &&
+                                       detail::TileBackward<E, ProductTile<typename E::Scalar>>));
 // clang-format on
 
 }  // namespace posenc

@@ -79,15 +79,15 @@ concept TakesTile = requires(const E& e, const Tile& tile) {
   { e.encode_tile(tile) } -> std::same_as<void>;
 };
 
-/// A ProductTile is also a BiasTile, so this holds for both kinds.
-template <class E>
-concept EncodesTiles = TakesTile<E, ProductTile<typename E::Scalar>>;
-
 template <class E>
 concept BiasesTiles = TakesTile<E, BiasTile<typename E::Scalar>>;
 
 template <class E>
-using TileOf = std::conditional_t<BiasesTiles<E>, BiasTile<typename E::Scalar>, ProductTile<typename E::Scalar>>;
+concept ReadsTiles = TakesTile<E, ProductTile<typename E::Scalar>>;
+
+/// Not with a generic parameter, which would be given both kinds and add its terms twice.
+template <class E>
+concept EncodesTiles = (BiasesTiles<E> || ReadsTiles<E>)&&!TakesTile<E, Tile<typename E::Scalar>>;
 
 template <class Member, class Owner>
 Owner* owner_of(Member Owner::*);

@@ -11,12 +11,12 @@
 
 namespace posenc {
 
-enum class Side { query, key };
+enum class ProductSide { query, key };
 
 struct RelativeProductOptions {
-  Side side = Side::query;  ///< whose vector meets the table
-  Index axis = 0;           ///< of the positions
-  bool scaled = true;       ///< by the tile's scale()
+  ProductSide side = ProductSide::query;  ///< whose vector meets the table
+  Index axis = 0;                         ///< of the positions
+  bool scaled = true;                     ///< by the tile's scale()
 };
 
 namespace detail {
@@ -27,9 +27,9 @@ void relative_products(const ProductTile<Scalar>& tile, const View<const Scalar,
   const auto rows_of = [&](Index first, Index step, Index count, Index* rows) {
     for (Index i = 0; i < count; ++i) rows[i] = row_of(first + i * step);
   };
-  run_relative_products<Scalar>(
-      {data_of(tile), table, rows_of, options.side == Side::key, options.axis, options.scaled ? tile.scale() : 1},
-      gradients);
+  run_relative_products<Scalar>({data_of(tile), table, rows_of, options.side == ProductSide::key, options.axis,
+                                 options.scaled ? tile.scale() : 1},
+                                gradients);
 }
 
 }  // namespace detail

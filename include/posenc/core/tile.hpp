@@ -2,8 +2,9 @@
 //
 //   score = softcap(scale x q . k + the terms of a ProductTile) + the terms of a BiasTile
 //
-// The type that the member `encode_tile` takes says which it is. Tiles have any shape, and may hold pairs that a mask
-// hides, so a term must depend on its own pair alone. The library makes them, and they are valid during that call.
+// The type that the member `encode_tile` takes says which it is, and it may have an overload for each. Tiles have any
+// shape, and may hold pairs that a mask hides, so a term must depend on its own pair alone. The library makes them, and
+// they are valid during that call.
 #pragma once
 
 #include "tokens.hpp"
@@ -26,13 +27,11 @@ struct TileData {
   bool has_few_queries = true;  // the whole call. Products may round by this, but not by the shape of a tile
 };
 
-}  // namespace detail
-
-/// For terms that depend on positions alone. A term of -infinity or lowest() hides its key.
+/// The members that both kinds of tile have.
 template <class Scalar>
-class BiasTile {
+class Tile {
  public:
-  explicit BiasTile(const detail::TileData<Scalar>& data) : data_(data) {}
+  explicit Tile(const TileData<Scalar>& data) : data_(data) {}
 
   /// The query head.
   Index head() const { return data_.queries.head(0); }
@@ -48,25 +47,32 @@ class BiasTile {
     data_.scores[query * data_.query_step + key * data_.key_step] += term;
   }
 
- protected:
-  friend const detail::TileData<Scalar>& data_of(const BiasTile& tile) { return tile.data_; }
+ private:
+  friend const TileData<Scalar>& data_of(const Tile& tile) { return tile.data_; }
 
-  const detail::TileData<Scalar>& data_;
+  const TileData<Scalar>& data_;
+};
+
+}  // namespace detail
+
+/// For terms that depend on positions alone. A term of -infinity or lowest() hides its key.
+template <class Scalar>
+struct BiasTile : detail::Tile<Scalar> {
+  using detail::Tile<Scalar>::Tile;
 };
 
 /// For terms that also depend on q or k. They must be finite.
 template <class Scalar>
-class ProductTile : public BiasTile<Scalar> {
- public:
-  using BiasTile<Scalar>::BiasTile;
+struct ProductTile : detail::Tile<Scalar> {
+  using detail::Tile<Scalar>::Tile;
 
   /// [query_count, head_dim] and [key_count, head_dim]: after the query and key stages, and not scaled.
   /// The KV head is keys().head(0).
-  const View<const Scalar, 2>& q() const { return this->data_.q; }
-  const View<const Scalar, 2>& k() const { return this->data_.k; }
+  const View<const Scalar, 2>& q() const { return data_of(*this).q; }
+  const View<const Scalar, 2>& k() const { return data_of(*this).k; }
 
   /// The call's factor of q . k. Terms do not get it by themselves.
-  Scalar scale() const { return this->data_.scale; }
+  Scalar scale() const { return data_of(*this).scale; }
 };
 
 /// For `encode_tile_backward`, which adds to the last three. Each of those is empty if it is not wanted.

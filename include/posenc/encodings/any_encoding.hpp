@@ -64,8 +64,7 @@ class AnyEncoding : detail::MakesOwnHooks {
   /// An Error if the held encoding has a tile stage, whose terms this would leave out.
   Scalar bias(Index head, double distance) const {
     const auto own = hooks();
-    detail::Check("AnyEncoding::bias")(!own.has_tiles(),
-                                       "the scores must depend on a distance alone, got an encoding with a tile stage");
+    check_no_tiles(own, "AnyEncoding::bias");
     Scalar score = 0;
     if (own.add_bias) own.add_bias(head, 0, detail::CallPositions::counting_from(distance), 1, &score);
     return score;
@@ -82,6 +81,7 @@ class AnyEncoding : detail::MakesOwnHooks {
     if (const auto own = backward_hooks(); own.keys) own.keys(d_k, tokens);
   }
   void bias_backward(Index head, double distance, Scalar d_score, View<Scalar, 2> d_weights) const {
+    check_no_tiles(hooks(), "AnyEncoding::bias_backward");
     if (const auto own = backward_hooks(); own.bias)
       own.bias(head, 0, detail::CallPositions::counting_from(distance), 1, &d_score, d_weights);
   }
@@ -99,6 +99,11 @@ class AnyEncoding : detail::MakesOwnHooks {
   detail::Hooks<Scalar> hooks() const { return held().hooks(); }
   detail::BackwardHooks<Scalar> backward_hooks(const detail::Check& check = detail::Check("AnyEncoding")) const {
     return held().backward_hooks(check);
+  }
+
+  static void check_no_tiles(const detail::Hooks<Scalar>& own, const char* call) {
+    const detail::Check check(call);
+    check(!own.has_tiles(), "the scores must depend on a distance alone, got an encoding with a tile stage");
   }
 
   static void encode(const detail::Encode<Scalar>& hook, const View<Scalar, 3>& x, const Tokens& tokens) {

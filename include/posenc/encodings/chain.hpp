@@ -173,6 +173,17 @@ class Chain : detail::MakesOwnHooks {
             }};
   }
 
+  /// Likewise its gradient.
+  auto both_biases_backward() const -> decltype(BackwardHooks::bias) {
+    return {*this, [](const Chain& chain, Index head, double query, const Tokens& keys, Index count,
+                      const Scalar* d_scores, const View<Scalar, 2>& d_weights) {
+              for (const AnyEncoding<Scalar>* link : {&chain.second_, &chain.first_}) {
+                const auto add = detail::MakesOwnHooks::backward_hooks(detail::Check("Chain"), *link).bias;
+                if (add && owns(*link, d_weights)) add(head, query, keys, count, d_scores, d_weights);
+              }
+            }};
+  }
+
   template <auto Hook>
   detail::AddTile<Scalar> both_tiles() const {
     return {*this, [](const Chain& chain, const detail::TileData<Scalar>& tile) {
@@ -211,6 +222,7 @@ class Chain : detail::MakesOwnHooks {
                         b = detail::MakesOwnHooks::backward_hooks(check, second_);
     BackwardHooks own =
         detail::backward_hooks_of_members(*this, stages_of(first_) | stages_of(second_), a.learned | b.learned);
+    if (own.bias) own.bias = both_biases_backward();
     if (a.tile_bias || b.tile_bias) own.tile_bias = both_tiles_backward<&BackwardHooks::tile_bias>();
     if (a.tile_products || b.tile_products) own.tile_products = both_tiles_backward<&BackwardHooks::tile_products>();
     return own;

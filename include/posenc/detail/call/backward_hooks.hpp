@@ -72,12 +72,17 @@ BackwardHooks<Scalar> backward_hooks_of_members([[maybe_unused]] const E& encodi
     };
     if (has(learned, Stages::score)) hooks.bias = {encoding, member};
   }
-  if constexpr (has(E::stages, Stages::tile)) {
+  if constexpr (has(E::stages, Stages::tile) && BiasesTiles<E>) {
     const auto member = [](const E& e, const TileData<Scalar>& tile, const TileGradients<Scalar>& gradients) {
-      e.encode_tile_backward(TileOf<E>(tile), gradients);
+      e.encode_tile_backward(BiasTile<Scalar>(tile), gradients);
     };
-    if (BiasesTiles<E> && has(learned, Stages::tile)) hooks.tile_bias = {encoding, member};
-    if (!BiasesTiles<E> && has(wanted, Stages::tile)) hooks.tile_products = {encoding, member};
+    if (has(learned, Stages::tile)) hooks.tile_bias = {encoding, member};
+  }
+  if constexpr (has(E::stages, Stages::tile) && ReadsTiles<E>) {
+    const auto member = [](const E& e, const TileData<Scalar>& tile, const TileGradients<Scalar>& gradients) {
+      e.encode_tile_backward(ProductTile<Scalar>(tile), gradients);
+    };
+    if (has(wanted, Stages::tile)) hooks.tile_products = {encoding, member};
   }
   return hooks;
 }

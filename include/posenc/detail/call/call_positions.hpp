@@ -123,7 +123,7 @@ class CallPositions {
           "{} must have the encoding's {} axes, got {}; give Positions::grid, or ids of [{}, batch, tokens]", name_,
           limits.axes, axes(), limits.axes);
     check(axes() == 1, "{} must have one axis or the encoding's {} axes, got {}{}", name_, limits.axes, axes(),
-          limits.axes == 1 ? "; a Rope reads other axes only with pair_axes" : "");
+          limits.axes == 1 ? " (to give a Rope more, set its pair_axes)" : "");
   }
 
   void check_extents(const Check& check, const Limits& limits) const {

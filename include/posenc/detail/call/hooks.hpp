@@ -32,7 +32,7 @@ struct Hooks {
   AddBias<double> add_unrounded_bias = {};
   Encode<Scalar> decode_keys = {};                     // null also where the encoding has not opted in
   Rotation<Scalar> rotation = {};                      // given where the query and key stages are just that
-  AddTile<Scalar> tile_bias = {}, tile_products = {};  // after the softcap, and before it. A Chain may have both
+  AddTile<Scalar> tile_bias = {}, tile_products = {};  // after the softcap, and before it
 
   bool has_tiles() const { return tile_bias || tile_products; }
 
@@ -116,9 +116,13 @@ Hooks<Scalar> hooks_of_members(const E& encoding, [[maybe_unused]] Stages wanted
       hooks.add_unrounded_bias = bias_hook_of<double>(encoding);
     }
   }
-  if constexpr (has(E::stages, Stages::tile)) {
-    const auto member = [](const E& e, const TileData<Scalar>& tile) { e.encode_tile(TileOf<E>(tile)); };
-    if (has(wanted, Stages::tile)) (BiasesTiles<E> ? hooks.tile_bias : hooks.tile_products) = {encoding, member};
+  if constexpr (has(E::stages, Stages::tile) && BiasesTiles<E>) {
+    const auto member = [](const E& e, const TileData<Scalar>& tile) { e.encode_tile(BiasTile<Scalar>(tile)); };
+    if (has(wanted, Stages::tile)) hooks.tile_bias = {encoding, member};
+  }
+  if constexpr (has(E::stages, Stages::tile) && ReadsTiles<E>) {
+    const auto member = [](const E& e, const TileData<Scalar>& tile) { e.encode_tile(ProductTile<Scalar>(tile)); };
+    if (has(wanted, Stages::tile)) hooks.tile_products = {encoding, member};
   }
   return hooks;
 }

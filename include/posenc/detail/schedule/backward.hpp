@@ -53,16 +53,25 @@ void run_attention_backward(const Check& check, const Backward<Scalar>& encoding
   const AttentionCalls<Scalar> calls = calls_of(check, whole, scratch);
   const View<Scalar, 2> d_weights = Pass::bias_gradient(encoding);
   const Index weights = WeightSums<Scalar>::size_of(d_weights);
-  const Slots<double> totals(scratch, std::ssize(calls), weights);  // each sequence's, so that their order is fixed
+  // Each sequence has its own totals, which are added in order. Where those are large, they go a wave at a time.
+  constexpr Index wave_totals = 4 << 20;
+  const Index threads = team_for(options.threads, max_elements).size();
+  const Index wave = min_of(max_of(wave_totals / (weights + 1), 4 * threads), max_of<Index>(std::ssize(calls), 1));
+  const Slots<double> totals(scratch, wave + (wave < std::ssize(calls) ? 1 : 0), weights);
   const SinkGradient<Scalar> d_sinks(whole, tensors.d_out, tensors.d_sink_logits, scratch);
-  const auto pass_of = [&](Index i, const Threads& threads, Scratch& own) {
-    return Pass(*calls[to_size(i)], encoding, tensors, threads, own);
+  const auto pass_of = [&](Index i, const Threads& team, Scratch& own) {
+    return Pass(*calls[to_size(i)], encoding, tensors, team, own);
   };
   const SequenceTasks tasks(calls, scratch, pass_of);
 
-  tasks.run(pass_of, [&](Index i, const Pass& pass) { pass.run(totals[i]); });
-  for (Index i = 1; i < std::ssize(calls); ++i)
-    std::transform(totals[0], totals[0] + weights, totals[i], totals[0], std::plus());
+  const auto totals_of = [&](Index i) { return totals[i < wave ? i : 1 + i % wave]; };  // the first gathers all
+  for (Index number = 0; number < divide_up(std::ssize(calls), wave); ++number) {
+    const Span some = Span{0, std::ssize(calls)}.piece(number, wave);
+    tasks.run(
+        pass_of, [&](Index i, const Pass& pass) { pass.run(totals_of(i)); }, some);
+    for (Index i = max_of<Index>(some.first, 1); i < some.last; ++i)
+      std::transform(totals[0], totals[0] + weights, totals_of(i), totals[0], std::plus());
+  }
   add_totals(totals[0], d_weights);
   d_sinks.add();
 }

@@ -54,8 +54,15 @@ class Scorer {
     }
     if (panel.columns.empty()) return false;
     tile.score({scores.rows, q.scaled, p_.head_dim, scores.data, scores.stride}, panel.columns, tiles.pack);
-    if (p_.hooks.has_tiles()) add_tile_terms(tile, q.unscaled);
-    tiles.finish_scores(panel);
+    if (p_.hooks.tile_products) {
+      TileTerms<Scalar>(p_, batch_)
+          .add_products(queries(), keys(), in_place(), q.unscaled, tile.key_rows(panel.columns));
+    }
+    if (p_.hooks.tile_bias) {
+      finish_with_tile_bias();
+    } else {
+      tiles.finish_scores(panel);
+    }
     return true;
   }
 
@@ -71,26 +78,35 @@ class Scorer {
       row.bias = biases_.row(batch_, query, keys, keys_in_a_run_, &bias_buffer_[to_size(r * most_tile_keys)]);
   }
 
-  POSENC_NOINLINE void add_tile_terms(const KeyTile<Scalar>& tile, const Scalar* q) {
-    const std::span<const Query> rows(queries_.data(), to_size(panel.scores.rows));
-    const Span columns = panel.columns, keys = columns.shifted(tile_.first);
-    const TileTerms<Scalar> terms(p_, batch_);
-    if (p_.hooks.tile_products) {
-      terms.add_products(rows, keys, {panel.scores.data + columns.first, panel.scores.stride, 1}, q,
-                         tile.key_rows(columns));
-    }
-    if (!p_.hooks.tile_bias) return;
-    // The terms join each row's bias, which is added after the softcap, and can hide a key that holds NaN.
+  std::span<const Query> queries() const { return {queries_.data(), to_size(panel.scores.rows)}; }
+  Span keys() const { return panel.columns.shifted(tile_.first); }
+  TileScores<Scalar> in_place() const { return {panel.scores.data + panel.columns.first, panel.scores.stride, 1}; }
+
+  /// In the order of a panel, so that large scores round alike: the softcap and the bias, the tile's terms, the
+  /// options.
+  POSENC_NOINLINE void finish_with_tile_bias() {
+    ScorePanel<Scalar> before = panel, after = panel;
+    after.softcap = 0;
+    for (ScoreRow<Scalar>& row : before.rows) row.given_bias = nullptr, row.mask = nullptr;
+    for (ScoreRow<Scalar>& row : after.rows) row.bias = nullptr;
+    if (panel.softcap > 0 || biases_.active()) tiles.finish_scores(before);
+    TileTerms<Scalar>(p_, batch_).add_bias(queries(), keys(), in_place());
+    if (panel.nan_safe) hide_by_terms();
+    tiles.finish_scores(after);
+    panel.rows = after.rows;
+  }
+
+  /// A term hides its key even if their sum is NaN. So the terms are asked for again, alone.
+  void hide_by_terms() {
+    const Index count = panel.columns.size();
+    std::fill_n(bias_buffer_.data(), panel.scores.rows * count, Scalar{0});
+    TileTerms<Scalar>(p_, batch_).add_bias(queries(), keys(), {bias_buffer_.data(), count, 1});
     for (Index r = 0; r < panel.scores.rows; ++r) {
-      ScoreRow<Scalar>& row = panel.rows[to_size(r)];
-      Scalar* const all = &bias_buffer_[to_size(r * most_tile_keys)];
-      const Span kept = row.bias != nullptr ? row.columns : Span{columns.last, columns.last};
-      if (row.bias != nullptr) std::memmove(all + kept.first, row.bias, to_size(kept.size()) * sizeof(Scalar));
-      std::fill(all + columns.first, all + kept.first, Scalar{0});
-      std::fill(all + kept.last, all + columns.last, Scalar{0});
-      if (!row.columns.empty()) row.bias = all + row.columns.first;
+      for (Index i = 0; i < count; ++i) {
+        if (is_lowest_or_less(bias_buffer_[to_size(r * count + i)]))
+          panel.scores[r][panel.columns.first + i] = hidden<Scalar>;
+      }
     }
-    terms.add_bias(rows, keys, {bias_buffer_.data() + columns.first, most_tile_keys, 1});
   }
 
   const AttentionCall<Scalar>& p_;

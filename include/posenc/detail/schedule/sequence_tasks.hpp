@@ -27,10 +27,12 @@ class SequenceTasks {
     plan(scratch, need);
   }
 
-  /// Calls use(i, pass) with the pass of each call.
+  /// Calls use(i, pass) with the pass of each call, or of `some`.
   template <class Make, class Use>
-  void run(const Make& make, const Use& use) const {
-    run_each([&](Index i, const Threads& threads, Scratch& own) { use(i, make(i, threads, own)); });
+  void run(const Make& make, const Use& use, Span some = {0, largest<Index>}) const {
+    run_each([&](Index i, const Threads& threads, Scratch& own) {
+      if (i >= some.first && i < some.last) use(i, make(i, threads, own));
+    });
   }
 
  private:
