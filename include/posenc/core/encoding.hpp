@@ -87,7 +87,7 @@ concept ReadsTiles = TakesTile<E, ProductTile<typename E::Scalar>>;
 
 /// Not with a generic parameter, which would be given both kinds and add its terms twice.
 template <class E>
-concept EncodesTiles = (BiasesTiles<E> || ReadsTiles<E>)&&!TakesTile<E, Tile<typename E::Scalar>>;
+concept EncodesTiles = !TakesTile<E, Tile<typename E::Scalar>> && (BiasesTiles<E> || ReadsTiles<E>);
 
 template <class Member, class Owner>
 Owner* owner_of(Member Owner::*);
