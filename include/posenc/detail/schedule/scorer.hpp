@@ -31,7 +31,7 @@ class Scorer {
 
   void move_to(Span tile) {
     tile_ = tile;
-    keys_in_a_run_ = biases_.is_run(batch_, tile.within({0, p_.keys}));
+    keys_in_a_run_ = biases_.is_run(batch_, tile.within(Span{0, p_.keys}));
   }
 
   bool keys_in_a_run() const { return keys_in_a_run_; }
