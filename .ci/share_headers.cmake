@@ -1,7 +1,7 @@
 # Included in CI's build after project(). Each example and benchmark would parse the headers again, which is half
 # of its compile time. Here they share them, and their own code is built at -O1.
 # real_layers, the example that every user builds first, is left as they build it, and so are those in C.
-# The race against the peers has flags of its own.
+# The races against peers have flags of their own.
 
 # Programs and modules can share a precompiled header only if they agree on this.
 add_compile_options(-fPIC)
@@ -15,7 +15,7 @@ function(posenc_share_headers)
   get_directory_property(examples DIRECTORY examples BUILDSYSTEM_TARGETS)
   get_directory_property(benchmarks DIRECTORY benchmarks BUILDSYSTEM_TARGETS)
   set(targets posenc_headers ${examples} ${benchmarks})
-  list(FILTER targets EXCLUDE REGEX "^posenc_(examples|benchmarks)$|^examples_(real_layers|c_interface)|^benchmarks_peers$")
+  list(FILTER targets EXCLUDE REGEX "^posenc_(examples|benchmarks)$|^examples_(real_layers|c_interface)|^benchmarks_(peers|relative)$")
   foreach(target IN LISTS targets)
     target_compile_options(${target} PRIVATE -O1)
     if(NOT target STREQUAL "posenc_headers")
