@@ -21,7 +21,7 @@ posenc_add_dispatch_test(symbols symbols.sh $<TARGET_OBJECTS:dispatch_keys_only>
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   posenc_add_dispatch_test(choice choice.sh)
   foreach(set avx2 sse2)
-    foreach(suite core encodings attention)
+    foreach(suite core encodings attention core_allocation c_allocation hf_allocation)
       if(TARGET ${suite}_tests)
         posenc_add_dispatch_test(${suite}_with_${set} lesser_set.sh ${set} $<TARGET_FILE:${suite}_tests> --gtest_brief=1)
       endif()

@@ -25,7 +25,7 @@ class PanelSoftmax {
         negligible_(static_cast<Scalar>(std::log(std::numeric_limits<Scalar>::epsilon() / 2 /
                                                  static_cast<double>(max_of<Index>(problem.keys, 1))))),
         bias_(problem, biases, scratch),
-        scores_(scratch.take<Scalar>(panel_keys * kernels_.most_queries)),
+        scores_(scratch.take<Scalar>(panel_keys * widest_panel())),
         transposed_(
             scratch.take<Scalar>(min_of(panel_keys, align_up(problem.keys, most_panel_columns)) * problem.head_dim)) {}
 
@@ -49,6 +49,7 @@ class PanelSoftmax {
  private:
   using Columns = std::array<Scalar, most_panel_columns>;
 
+  Index widest_panel() const { return min_of(kernels_.most_queries, align_up(p_.group() * p_.queries, pack_)); }
   const auto& products(const Panel& panel) const { return kernels_.products[to_size(panel.packs - 1)]; }
 
   /// The pack from a column on.
