@@ -20,6 +20,26 @@ struct PositionRows {
   bool consecutive = true;
 };
 
+/// Ids of the shape [axes, batch, tokens], for a tensor of `batch` rows of `count` tokens.
+inline void check_id_shape(const Check& check, std::string_view name, const std::array<Index, 3>& shape, Index batch,
+                           Index count) {
+  const auto [axes, rows, tokens] = shape;
+  check(tokens == count, "{} must have one position for each of {} tokens, got {}", name, count, tokens);
+  check(rows == 1 || rows == batch || axes != 1,
+        "{} must have a batch of 1 or {}, got {}; if those are axes, write [{}, 1, tokens]", name, batch, rows, rows);
+  check(rows == 1 || rows == batch, "{} must have a batch of 1 or {}, got {}", name, batch, rows);
+  check(axes >= 1, "{} must have at least one axis, got {}", name, axes);
+}
+
+inline void check_axes(const Check& check, std::string_view name, Index axes, Index count, const Limits& limits) {
+  if (limits.axes == 0 || axes == limits.axes) return;
+  check(!limits.exact_axes || count == 0,
+        "{} must have the encoding's {} axes, got {}; give Positions::grid, or ids of [{}, batch, tokens]", name,
+        limits.axes, axes, limits.axes);
+  check(axes == 1, "{} must have one axis or the encoding's {} axes, got {}{}", name, limits.axes, axes,
+        limits.axes == 1 ? " (to give a Rope more, set its pair_axes)" : "");
+}
+
 /// Refers to its positions, which must outlive it.
 class CallPositions {
  public:
@@ -28,12 +48,7 @@ class CallPositions {
       : name_(name), rows_{&positions.first_}, count_(count) {
     if (const PositionIds* ids = positions.ids_.get()) {
       const auto [axes, rows, tokens] = ids->extents;
-      check(tokens == count, "{} must have one position for each of {} tokens, got {}", name, count, tokens);
-      check(rows == 1 || rows == batch || axes != 1,
-            "{} must have a batch of 1 or {}, got {}; if those are axes, write [{}, 1, tokens]", name, batch, rows,
-            rows);
-      check(rows == 1 || rows == batch, "{} must have a batch of 1 or {}, got {}", name, batch, rows);
-      check(axes >= 1, "{} must have at least one axis, got {}", name, axes);
+      check_id_shape(check, name, ids->extents, batch, count);
       if (!ids->values.empty()) rows_ = {ids->values.data(), axes, rows, rows * count, count, ids->consecutive};
     }
     check_ends(check);
@@ -98,7 +113,7 @@ class CallPositions {
   }
 
   POSENC_NOINLINE void check_limits(const Check& check, const Limits& limits) const {
-    check_axes(check, limits);
+    check_axes(check, name_, axes(), count_, limits);
     check_extents(check, limits);
     if (count_ == 0 || (limits.max_length == 0 && !limits.whole_positions)) return;
     const PositionRange seen = range({0, count_});
@@ -116,15 +131,6 @@ class CallPositions {
 
  private:
   const double* ids_of(Index row) const { return rows_.ids + (batch() == 1 ? 0 : row * rows_.batch_stride); }
-
-  void check_axes(const Check& check, const Limits& limits) const {
-    if (limits.axes == 0 || axes() == limits.axes) return;
-    check(!limits.exact_axes || count_ == 0,
-          "{} must have the encoding's {} axes, got {}; give Positions::grid, or ids of [{}, batch, tokens]", name_,
-          limits.axes, axes(), limits.axes);
-    check(axes() == 1, "{} must have one axis or the encoding's {} axes, got {}{}", name_, limits.axes, axes(),
-          limits.axes == 1 ? " (to give a Rope more, set its pair_axes)" : "");
-  }
 
   void check_extents(const Check& check, const Limits& limits) const {
     for (Index axis = 0; axis < std::ssize(limits.extents) && (axes() == 1 || axis < axes()); ++axis) {

@@ -1,7 +1,7 @@
 // Matrix: rows of elements, as kernels take them.
 #pragma once
 
-#include <type_traits>
+#include <concepts>
 
 #include "../../core/index.hpp"
 
@@ -14,9 +14,10 @@ struct Matrix {
   Index rows, columns, stride;
 
   T* operator[](Index row) const { return data + row * stride; }
-  operator Matrix<const T>() const
-    requires(!std::is_const_v<T>)
-  {
+
+  /// A template, or nvcc warns that a Matrix<const T> would convert to itself.
+  template <std::same_as<const T> Const>
+  operator Matrix<Const>() const {
     return {data, rows, columns, stride};
   }
 };
