@@ -19,7 +19,7 @@ includes_of() {
 
 alone=() programs=()
 for source in "$@"; do
-  if grep -q '^void\* operator new' "$source"; then
+  if grep -qE '^void\* operator new|counted_heap' "$source"; then
     alone+=("$source") # it replaces a global function
   elif [[ $source == src/* ]]; then
     alone+=("$source") # it sets a macro before its headers

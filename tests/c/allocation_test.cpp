@@ -1,37 +1,9 @@
 // posenc.h when memory runs out. This file replaces operator new, so it is a program of its own.
-#include <cstddef>
-#include <cstdlib>
 #include <functional>
-#include <new>
 #include <thread>
 
 #include "c/handles.hpp"
-
-namespace {
-
-thread_local long requests_until_failure = -1;  // from then on all fail; negative for never
-
-void* limited_allocation(std::size_t bytes, std::align_val_t alignment = std::align_val_t{alignof(std::max_align_t)}) {
-  if (requests_until_failure == 0) throw std::bad_alloc();
-  if (requests_until_failure > 0) --requests_until_failure;
-  const auto unit = static_cast<std::size_t>(alignment);
-  void* memory = std::aligned_alloc(unit, (bytes / unit + 1) * unit);
-  if (memory == nullptr) std::abort();
-  return memory;
-}
-
-// Inlined, this looks to g++ like a call of free on the result of new.
-[[gnu::noinline]] void release(void* memory) { std::free(memory); }
-
-}  // namespace
-
-void* operator new(std::size_t bytes) { return limited_allocation(bytes); }
-void* operator new(std::size_t bytes, const std::nothrow_t&) noexcept { return limited_allocation(bytes); }
-void* operator new(std::size_t bytes, std::align_val_t alignment) { return limited_allocation(bytes, alignment); }
-void operator delete(void* memory) noexcept { release(memory); }
-void operator delete(void* memory, std::size_t) noexcept { release(memory); }
-void operator delete(void* memory, std::align_val_t) noexcept { release(memory); }
-void operator delete(void* memory, std::size_t, std::align_val_t) noexcept { release(memory); }
+#include "support/counted_heap.inl"
 
 namespace posenc::test {
 namespace {
