@@ -18,6 +18,10 @@ source "$source_dir/.setup/packages.sh"
 source "$source_dir/.setup/environments.sh"
 # shellcheck source=.setup/search_paths.sh
 source "$source_dir/.setup/search_paths.sh"
+# shellcheck source=.setup/toolchains.sh
+source "$source_dir/.setup/toolchains.sh"
+# shellcheck source=.setup/cuda.sh
+source "$source_dir/.setup/cuda.sh"
 
 # run_cmake [CMAKE_ARG...]: configures, and shows CMake's output only if that fails. Installs Eigen if CMake finds none.
 run_cmake() {
@@ -70,7 +74,7 @@ build() { locked "$build_dir/build.lock" cmake --build "$build_dir" --parallel "
 
 # program_names KIND: the programs in examples/ or benchmarks/, one a line.
 program_names() {
-  (cd "$source_dir/$1" && find . -maxdepth 2 \( -name '*.cpp' -o -name main.c -o -name main.py \)) |
+  (cd "$source_dir/$1" && find . -maxdepth 2 \( -name '*.cpp' -o -name main.c -o -name main.cu -o -name main.py \)) |
     cut -d/ -f2 | grep -vx support | sed 's/\.cpp$//' | sort -u
 }
 
@@ -88,9 +92,13 @@ run_program() {
   [[ -n $name ]] || fail "$usage"
   grep -qxF -- "$name" <<< "$names" || fail "$kind/ has no program '$name'"$'\n'"$usage"
 
-  configure "$kind/$name"
-  build "${kind}_$name"
   local folder=$source_dir/$kind/$name program=$build_dir/$kind/$name
+  if [[ $name == cuda_* ]]; then
+    build_cuda "$kind" "$name"
+  else
+    configure "$kind/$name"
+    build "${kind}_$name"
+  fi
   if grep -qs '^#include <mpi.h>' "$folder.cpp"; then
     require mpirun:openmpi-bin
     # mpirun hides a failed write, and cat reports it.

@@ -58,7 +58,7 @@ function(posenc_add_programs)
   file(GLOB names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp */*.cpp */main.c */main.py)
   list(TRANSFORM names REPLACE "(/.*|\\.cpp)$" "")
   list(REMOVE_DUPLICATES names)
-  list(REMOVE_ITEM names support)
+  list(FILTER names EXCLUDE REGEX "^(support$|cuda_)")  # cuda.sh builds the latter
   add_custom_target(posenc_${kind})
   foreach(name IN LISTS names)
     set(target ${kind}_${name})

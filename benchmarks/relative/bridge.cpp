@@ -2,12 +2,11 @@
 // A call that fails prints why, and returns null or false.
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
-#include <exception>
 #include <posenc/posenc.hpp>
 #include <utility>
 
 #include "benchmarks/peers/tensor.hpp"
+#include "benchmarks/support/report_errors.hpp"
 #include "examples/relative_encodings/deberta.hpp"
 #include "examples/relative_encodings/fire.hpp"
 #include "examples/relative_encodings/sam.hpp"
@@ -19,14 +18,6 @@ struct Method {
 };
 
 namespace {
-
-template <class Make>
-auto or_report(const Make& make) -> decltype(make()) try {
-  return make();
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  return {};
-}
 
 /// `weights` is laid out as the encoding's weights().
 Method* with_table(posenc::AnyEncoding<> encoding, const float* weights, const posenc::AttentionOptions& options = {}) {

@@ -1,4 +1,5 @@
-set(compile ${posenc_compiler} "-I$<JOIN:$<TARGET_PROPERTY:posenc,INTERFACE_INCLUDE_DIRECTORIES>,$<SEMICOLON>-I>")
+set(compile ${posenc_compiler} "-I$<JOIN:$<TARGET_PROPERTY:posenc,INTERFACE_INCLUDE_DIRECTORIES>,$<SEMICOLON>-I>"
+            -I${PROJECT_SOURCE_DIR}/tests/cuda/on_host)
 
 add_test(NAME compile_failure.old_standard COMMAND_EXPAND_LISTS
          COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/old_standard.sh ${compile})
@@ -17,6 +18,7 @@ function(posenc_add_compile_failure name diagnostic)
   # Never built: it puts the file in compile_commands.json for editors and clang-tidy.
   add_library(compile_failure_${name} OBJECT EXCLUDE_FROM_ALL ${name}.cpp)
   target_link_libraries(compile_failure_${name} PRIVATE posenc_program)
+  target_include_directories(compile_failure_${name} PRIVATE ../cuda/on_host)
 
   # The compiler is called directly, as two builds cannot run in one build folder at once.
   add_test(NAME compile_failure.${name} COMMAND_EXPAND_LISTS
@@ -26,6 +28,8 @@ function(posenc_add_compile_failure name diagnostic)
 endfunction()
 
 posenc_add_compile_failure(column_major_tensor "Eigen::RowMajor")
+posenc_add_compile_failure(cuda_call_without_nvcc "must be compiled by nvcc")
+posenc_add_compile_failure(cuda_encoding_of_doubles "in float")
 posenc_add_compile_failure(member_without_stage "PositionalEncoding")
 posenc_add_compile_failure(misspelt_member "PositionalEncoding")
 posenc_add_compile_failure(no_backward_pass "has no backward pass")

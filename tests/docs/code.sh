@@ -6,5 +6,5 @@ scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 
 awk -f "$here/extract.awk" README.md docs/*.md > "$scratch/manual.cpp"
-"$@" -std=c++20 -pthread -I"$here" -I. "$scratch/manual.cpp" -o "$scratch/manual"
+"$@" -std=c++20 -pthread -I"$here" -I"$here/../cuda/on_host" -I. "$scratch/manual.cpp" -o "$scratch/manual"
 "$scratch/manual"

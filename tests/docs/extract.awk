@@ -34,7 +34,7 @@ function take_line(line) {
     program = program line
   } else if (/^#include/) {
     includes = includes line
-  } else if (defining || /^(struct|class|template|namespace|extern) / || /^[a-z][a-z ]* [a-z_0-9]+\(.*\) \{$/) {
+  } else if (defining || /^(struct|class|template|namespace|extern|__global__) / || /^[a-z][a-z ]* [a-z_0-9]+\(.*\) \{$/) {
     definitions = definitions line
     defining = !/^(}|[a-z].*[;}]$)/
   } else {

@@ -4,8 +4,8 @@
 mingw=x86_64-w64-mingw32-g++-posix
 
 check_nvcc() {
-  printf '#include "%s"\n' "$here/standard_headers.hpp" readme_program.hpp posenc/hf.hpp "$here/host_program.cpp" \
-    > "$work/program.cu"
+  printf '#include "%s"\n' "$here/standard_headers.hpp" readme_program.hpp posenc/hf.hpp posenc/cuda.cuh \
+    "$here/host_program.cpp" > "$work/program.cu"
   # Eigen's Tensor gives the warnings 20012, 20014 and 20015 by itself.
   "$(nvcc13_command)" -std=c++20 -Werror all-warnings -diag-suppress 20012,20014,20015 -Xcompiler -Wall,-Wextra,-Werror \
     "${includes[@]}" -isystem "$eigen3" "$work/program.cu" -o "$work/program"

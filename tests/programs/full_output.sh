@@ -17,6 +17,7 @@ expect_failure() {
 
 # Lists and help are output too, and take no time.
 for source in "$sources"/*.cpp "$sources"/*/main.c*; do
+  [[ $source != *.cu ]] || continue # it needs a GPU
   name=${source#"$sources"/}
   program=$built/${name%%[./]*}
   if grep -q '^#include <benchmark/' "$source"; then

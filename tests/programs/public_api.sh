@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 
 macros=$(grep -rhoE '^# *define POSENC_\w+' include | grep -oE 'POSENC_\w+' | grep -v '^POSENC_VERSION' | sort -u)
-if grep -rnwE --include='*.[ch]' --include='*.[ch]pp' "detail *::\w+|(posenc::|namespace )detail|${macros//$'\n'/|}" \
+if grep -rnwE --include='*.[ch]' --include='*.[ch]pp' --include='*.cu*' "detail *::\w+|(posenc::|namespace )detail|${macros//$'\n'/|}" \
   examples benchmarks; then
   echo "these lines use what is private to the library" >&2
   exit 1

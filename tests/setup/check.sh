@@ -93,7 +93,7 @@ one_python_environment() {
 
 one_conda_environment() {
   mock micromamba "$alone"'; mkdir -p "$5/include/eigen3/Eigen"; touch "$5/include/eigen3/Eigen/Version"'
-  twice_at_once 'source "$checkout/.setup/toolchains.sh"; eigen5_prefix' 1
+  twice_at_once 'eigen5_prefix' 1
 }
 
 one_build_folder() {

@@ -74,6 +74,9 @@ class Buffer {
     return {view().data(), {shape_[3]}};
   }
 
+  /// With the guards.
+  std::span<T> all_cells() { return {&cells_[0], cells_.size()}; }
+
   /// Also checks the guards.
   Grid grid() const {
     Grid grid(shape_);

@@ -21,6 +21,10 @@ namespace posenc {
 template <detail::Arithmetic ScalarType>
 class GridSinusoidal;
 
+namespace detail::gpu {
+class Tables;
+}
+
 struct SinusoidalOptions {
   Index d_model = 0;
   double theta = 1e4;
@@ -78,6 +82,7 @@ class Sinusoidal {
 
  private:
   friend class GridSinusoidal<Scalar>;
+  friend class detail::gpu::Tables;
 
   void add_along(Index axis, const View<Scalar, 3>& x, const Tokens& tokens) const {
     intact_.check("Sinusoidal");

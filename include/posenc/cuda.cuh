@@ -1,0 +1,55 @@
+// The four calls on tensors that live on a GPU. Attention stays with your own kernel.
+//
+//   const cuda::Encoding rope(Rope<float>({.head_dim = 128}));          // once: its tables go to the device
+//   const cuda::View<__half, 4> q(device_pointer, {batch, heads, tokens, 128});
+//   cuda::encode_queries(rope, q, cuda::Positions::from(4096), stream);
+//
+// Each call works in place, in float, and rounds once. It checks what the host can see, puts one kernel on the stream
+// and returns. It neither allocates nor synchronises, so it can be captured in a CUDA graph. As on the CPU, it writes
+// nothing at a stage that the encoding lacks. Misuse, or a launch that CUDA refuses, raises posenc::Error.
+//
+// A file that makes these calls is compiled by nvcc. Any other may include this header and hold its types.
+// None of this has yet run on a device.
+#pragma once
+
+#include "cuda/encoding.cuh"
+#include "cuda/pieces.cuh"
+#include "cuda/positions.cuh"
+#include "cuda/view.cuh"
+#include "detail/cuda/calls.cuh"
+
+namespace posenc::cuda {
+
+/// Adds a Sinusoidal or a Learnable to x, [batch, tokens, d_model].
+template <class T>
+void encode_embeddings(const Encoding& encoding, const View<T, 3>& x, const Positions& positions, cudaStream_t stream) {
+  detail::gpu::Call("cuda::encode_embeddings", encoding, stream).add_embeddings(x, positions);
+}
+
+/// Turns q, [batch, heads, tokens, head_dim], by a Rope.
+template <class T>
+void encode_queries(const Encoding& encoding, const View<T, 4>& q, const Positions& positions, cudaStream_t stream) {
+  detail::gpu::Call("cuda::encode_queries", encoding, stream).turn("q", q, positions);
+}
+
+/// Turns k, [batch, kv_heads, tokens, head_dim], by a Rope.
+template <class T>
+void encode_keys(const Encoding& encoding, const View<T, 4>& k, const Positions& positions, cudaStream_t stream) {
+  detail::gpu::Call("cuda::encode_keys", encoding, stream).turn("k", k, positions);
+}
+
+/// Both in one launch, with the same bits. They have the same batch and tokens, and may be slices of one buffer.
+template <class T>
+void encode_queries_and_keys(const Encoding& encoding, const View<T, 4>& q, const View<T, 4>& k,
+                             const Positions& positions, cudaStream_t stream) {
+  detail::gpu::Call("cuda::encode_queries_and_keys", encoding, stream).turn_both(q, k, positions);
+}
+
+/// Adds an Alibi or a T5Bias to scores, [batch, heads, queries, keys].
+template <class T>
+void add_bias(const Encoding& encoding, const View<T, 4>& scores, const Positions& queries, const Positions& keys,
+              cudaStream_t stream) {
+  detail::gpu::Call("cuda::add_bias", encoding, stream).add_bias(scores, queries, keys);
+}
+
+}  // namespace posenc::cuda
