@@ -53,6 +53,15 @@ def rotate_half(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tenso
     return x * cos + swapped * sin
 
 
+def turn_and_store(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
+    """In place, for the compiler, with a cos and a sin for each pair."""
+    first, second = halves(x, interleaved)
+    turned = first * cos - second * sin, first * sin + second * cos
+    first.copy_(turned[0])
+    second.copy_(turned[1])
+    return x
+
+
 class Contenders:
     """PyTorch's tables are made beforehand, in the order of the tokens."""
 
@@ -63,16 +72,20 @@ class Contenders:
         paired = [table.to(work.element) for table in (self.angles.cos(), self.angles.sin())]
         wide = [table.repeat_interleave(2, -1) if work.interleaved else table.repeat(1, 2) for table in paired]
         torch.compiler.reset()
-        compiled = torch.compile(rotate_half, dynamic=False, fullgraph=True)
+        compiled = [torch.compile(form, dynamic=False, fullgraph=True) for form in (rotate_half, turn_and_store)]
         self.rotations: dict[str, list[Form]] = {
             "posenc": [Ours(work, self.ids)],
             "PyTorch": [
                 lambda x: rotate_half(x, wide[0], wide[1], work.interleaved),
                 lambda x: turn(x, paired[0], paired[1], work.interleaved),
             ],
-            "torch.compile": [lambda x: compiled(x, wide[0], wide[1], work.interleaved)],
+            "torch.compile": [
+                lambda x: compiled[0](x, wide[0], wide[1], work.interleaved),
+                lambda x: compiled[1](x, paired[0], paired[1], work.interleaved),
+            ],
         }
-        self.copies: list[Form] = [torch.clone, torch.neg]  # by cudaMemcpyAsync, and by a kernel
+        # A copy is made by cudaMemcpyAsync, or by a kernel.
+        self.limits: dict[str, list[Form]] = {"copy": [torch.clone, torch.neg], "in place": [torch.neg_]}
 
     def check(self) -> None:
         """PyTorch rounds its tables, two products and their sum. posenc rounds once, and its angles are within 1e-6."""

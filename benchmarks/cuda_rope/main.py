@@ -52,7 +52,7 @@ def race(work: Work, rounds: int) -> list[str]:
     contenders.check()
     size = work.random().nbytes
     inputs = [work.random() for _ in range(CYCLE_BYTES // size)]
-    forms = contenders.rotations | {"copy": contenders.copies}
+    forms = contenders.rotations | contenders.limits
     cycles = {name: [Cycle(form, inputs) for form in own] for name, own in forms.items()}
     for _ in range(rounds):
         for own in cycles.values():
@@ -63,7 +63,7 @@ def race(work: Work, rounds: int) -> list[str]:
     return [
         f"{ours:.1f} ±{(max(samples) - min(samples)) / 2 / ours:.0%}",
         f"{2 * size / ours / 1e3:.0f}",
-        f"{best['copy'] / ours:.0%}",
+        *(f"{best[name] / ours:.0%}" for name in contenders.limits),
         *(f"{best[name] / ours:.2f}x" for name in ("PyTorch", "torch.compile")),
     ]
 
@@ -77,7 +77,7 @@ def main() -> None:
 
     torch.manual_seed(0)
     print(f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}; medians of {rounds} rounds")
-    header = ["work", "posenc, µs", "GB/s", "of a copy's", "against PyTorch", "against torch.compile"]
+    header = ["work", "posenc, µs", "GB/s", "of a copy's", "of negating in place", "PyTorch", "torch.compile"]
     print_markdown([header, *([name, *race(work, rounds)] for name, work in WORKS.items())])
 
 

@@ -31,7 +31,7 @@ __device__ inline void store_key(const posenc::cuda::RopeView& rope, const NewKe
     to[b] = __float2half_rn(second);
   }
   for (int channel = thread; channel < step.keys.extent(2); channel += threads_per_key) {
-    if (!rope.turns(channel)) to[channel] = from[channel];
+    if (!rope.rotates(channel)) to[channel] = from[channel];
   }
 }
 
@@ -40,7 +40,7 @@ static __global__ void store_keys_kernel(posenc::cuda::RopeView rope, NewKeys st
 }
 
 /// For any Rope with one axis of positions. A layer that has none gets a plain copy.
-inline cudaError_t store_keys(const posenc::cuda::Encoding& encoding, const NewKeys& step, cudaStream_t stream) {
+static inline cudaError_t store_keys(const posenc::cuda::Encoding& encoding, const NewKeys& step, cudaStream_t stream) {
   if (step.keys.extent(0) == 0) return cudaSuccess;
   cudaLaunchConfig_t launch = {};
   launch.gridDim = dim3(static_cast<unsigned>(step.keys.extent(0)), static_cast<unsigned>(step.keys.extent(1)));

@@ -20,36 +20,43 @@
 
 namespace posenc::cuda {
 
+// These are static, as the stream 0 means what the calling file's --default-stream says.
+
 /// Adds a Sinusoidal or a Learnable to x, [batch, tokens, d_model].
 template <class T>
-void encode_embeddings(const Encoding& encoding, const View<T, 3>& x, const Positions& positions, cudaStream_t stream) {
-  detail::gpu::Call("cuda::encode_embeddings", encoding, stream).add_embeddings(x, positions);
+static void encode_embeddings(const Encoding& encoding, const View<T, 3>& x, const Positions& positions,
+                              cudaStream_t stream) {
+  detail::gpu::Call("cuda::encode_embeddings", encoding, detail::gpu::named_stream(stream))
+      .add_embeddings(x, positions);
 }
 
 /// Turns q, [batch, heads, tokens, head_dim], by a Rope.
 template <class T>
-void encode_queries(const Encoding& encoding, const View<T, 4>& q, const Positions& positions, cudaStream_t stream) {
-  detail::gpu::Call("cuda::encode_queries", encoding, stream).turn("q", q, positions);
+static void encode_queries(const Encoding& encoding, const View<T, 4>& q, const Positions& positions,
+                           cudaStream_t stream) {
+  detail::gpu::Call("cuda::encode_queries", encoding, detail::gpu::named_stream(stream)).turn("q", q, positions);
 }
 
 /// Turns k, [batch, kv_heads, tokens, head_dim], by a Rope.
 template <class T>
-void encode_keys(const Encoding& encoding, const View<T, 4>& k, const Positions& positions, cudaStream_t stream) {
-  detail::gpu::Call("cuda::encode_keys", encoding, stream).turn("k", k, positions);
+static void encode_keys(const Encoding& encoding, const View<T, 4>& k, const Positions& positions,
+                        cudaStream_t stream) {
+  detail::gpu::Call("cuda::encode_keys", encoding, detail::gpu::named_stream(stream)).turn("k", k, positions);
 }
 
 /// Both in one launch, with the same bits. They have the same batch and tokens, and may be slices of one buffer.
 template <class T>
-void encode_queries_and_keys(const Encoding& encoding, const View<T, 4>& q, const View<T, 4>& k,
-                             const Positions& positions, cudaStream_t stream) {
-  detail::gpu::Call("cuda::encode_queries_and_keys", encoding, stream).turn_both(q, k, positions);
+static void encode_queries_and_keys(const Encoding& encoding, const View<T, 4>& q, const View<T, 4>& k,
+                                    const Positions& positions, cudaStream_t stream) {
+  detail::gpu::Call("cuda::encode_queries_and_keys", encoding, detail::gpu::named_stream(stream))
+      .turn_both(q, k, positions);
 }
 
 /// Adds an Alibi or a T5Bias to scores, [batch, heads, queries, keys].
 template <class T>
-void add_bias(const Encoding& encoding, const View<T, 4>& scores, const Positions& queries, const Positions& keys,
-              cudaStream_t stream) {
-  detail::gpu::Call("cuda::add_bias", encoding, stream).add_bias(scores, queries, keys);
+static void add_bias(const Encoding& encoding, const View<T, 4>& scores, const Positions& queries,
+                     const Positions& keys, cudaStream_t stream) {
+  detail::gpu::Call("cuda::add_bias", encoding, detail::gpu::named_stream(stream)).add_bias(scores, queries, keys);
 }
 
 }  // namespace posenc::cuda

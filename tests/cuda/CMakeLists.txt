@@ -1,5 +1,10 @@
 # Here the tests of this folder and the example run on the host, and need no CUDA. `run` builds them for a GPU.
-foreach(target cuda_tests cuda_allocation_tests)
+add_library(cuda_per_thread OBJECT EXCLUDE_FROM_ALL per_thread.cpp)
+target_compile_definitions(cuda_per_thread PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)
+target_link_libraries(cuda_per_thread PRIVATE posenc_program posenc::compiled)
+target_link_libraries(cuda_tests PRIVATE cuda_per_thread)
+
+foreach(target cuda_tests cuda_allocation_tests cuda_per_thread)
   target_include_directories(${target} PRIVATE on_host)
   # A kernel reads any elements as one uint4.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-fno-strict-aliasing>)

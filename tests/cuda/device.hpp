@@ -15,15 +15,17 @@
 
 namespace posenc::test {
 
-inline bool has_device() {
+/// Empty if there is a device.
+inline std::string why_no_device() {
   int count = 0;
-  return cudaGetDeviceCount(&count) == cudaSuccess && count > 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  return status == cudaSuccess ? "" : cudaGetErrorName(status);
 }
 
 class OnDevice : public testing::Test {
  protected:
   void SetUp() override {
-    if (!has_device()) GTEST_SKIP() << "there is no GPU";
+    if (!why_no_device().empty()) GTEST_SKIP() << "CUDA finds no GPU (" << why_no_device() << ")";
     POSENC_EXPECT_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
   }
 

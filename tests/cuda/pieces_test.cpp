@@ -47,15 +47,15 @@ TEST_F(CudaPieces, ARopeViewGivesTheBitsOfTheCallOnBothSides) {
 
     EXPECT_TRUE(identical(by_kernel.grid(), by_call.grid()));
     EXPECT_TRUE(identical(by_host.grid(), by_call.grid()));
-    for (int channel = 0; channel < 32; ++channel) EXPECT_EQ(view.turns(channel), channel / 8 % 3 != 0) << channel;
+    for (int channel = 0; channel < 32; ++channel) EXPECT_EQ(view.rotates(channel), channel / 8 % 3 != 0) << channel;
   }
 }
 
-TEST_F(CudaPieces, ABiasViewGivesTheBitsOfTheCallOnBothSides) {
+TEST_F(CudaPieces, ABiasViewGivesWhatTheCallAddsOnBothSides) {
   for (const char* const type : {"alibi", "t5", "rope"}) {
     const cuda::Encoding encoding(make_encoding({.type = type, .heads = 12, .head_dim = 2}));
     const cuda::BiasView view = encoding.bias_view();
-    Grid by_host({1, 12, 1, 400});
+    Grid by_host = noise({1, 12, 1, 400}, 2);
     DeviceBuffer<float> by_call(by_host), by_kernel(by_host);
 
     cuda::add_bias(encoding, by_call.view(), cuda::Positions::from(200), {}, stream);
@@ -66,14 +66,14 @@ TEST_F(CudaPieces, ABiasViewGivesTheBitsOfTheCallOnBothSides) {
     });
 
     EXPECT_TRUE(identical(by_kernel.grid(), by_call.grid())) << type;
-    EXPECT_TRUE(identical(by_host, by_call.grid())) << type;
+    EXPECT_TRUE(near(by_call.grid(), by_host, rounding_tolerance<float>(by_host, 0))) << type;
   }
 }
 
 TEST_F(CudaPieces, AnEncodingThatIsNoRopeTurnsNoChannel) {
   const cuda::Encoding none{NoPE<float>()};
   EXPECT_EQ(none.rope_view().pairs(), 0);
-  EXPECT_FALSE(none.rope_view().turns(0));
+  EXPECT_FALSE(none.rope_view().rotates(0));
 }
 
 TEST_F(CudaPieces, OutliveTheHostsEncodingAndAllCopiesButOne) {

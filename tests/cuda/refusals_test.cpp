@@ -117,13 +117,19 @@ TEST_F(CudaRefuses, TensorsThatOverlap) {
                       "x must not overlap positions");
 }
 
-TEST_F(CudaRefuses, MemoryThatAKernelCouldNotTouch) {
+TEST_F(CudaRefuses, TheHostsMemory) {
   std::vector<float> keys(8);
   std::vector<int> places(3);
+  cudaPointerAttributes heap = {};
+  POSENC_EXPECT_CUDA(cudaPointerGetAttributes(&heap, keys.data()));
+  if (heap.devicePointer != nullptr) GTEST_SKIP() << "this GPU can reach the host's heap";
   const cuda::View<float, 4> on_host(keys.data(), {1, 1, 1, 8});
   POSENC_EXPECT_ERROR(cuda::encode_keys(made("rope"), on_host, {}, stream), "k must", "got the host's");
   const auto host_ids = cuda::Positions::of(cuda::View<int, 1>(places.data(), {3}));
   POSENC_EXPECT_ERROR(cuda::encode_keys(made("rope"), x, host_ids, stream), "positions must", "got the host's");
+}
+
+TEST_F(CudaRefuses, APointerIntoTheMiddleOfAnElement) {
   const cuda::View<float, 4> askew(reinterpret_cast<float*>(reinterpret_cast<char*>(x.data()) + 2), {1, 1, 1, 8});
   POSENC_EXPECT_ERROR(cuda::encode_keys(made("rope"), askew, {}, stream), "aligned", "4 bytes", "got 2");
 }
@@ -155,10 +161,11 @@ TEST_F(CudaRefuses, NoEmptyTensor) {
 }
 
 #if defined(POSENC_CUDA_ON_HOST)
-TEST_F(CudaRefuses, AnotherDeviceThanTheEncodings) {
+TEST_F(CudaRefuses, AnEncodingOrATensorOfAnotherDevice) {
   const cuda::Encoding rope = made("rope");
   on_host::device = 1;
   POSENC_EXPECT_ERROR(cuda::encode_keys(rope, x, {}, stream), "current device must be the encoding's, 0", "got 1");
+  POSENC_EXPECT_ERROR(cuda::encode_keys(made("rope"), x, {}, stream), "device 1 can reach", "got that of device 0");
   on_host::device = 0;
 }
 
@@ -182,7 +189,7 @@ TEST_F(CudaRefuses, ToGoOnAfterAnyErrorOfCudasAndKeepsNoMemory) {
 }
 #else
 TEST(CudaWithoutAGpu, AnEncodingIsAnError) {
-  if (has_device()) GTEST_SKIP() << "there is a GPU";
+  if (why_no_device().empty()) GTEST_SKIP() << "CUDA finds a GPU";
   POSENC_EXPECT_ERROR(cuda::Encoding(NoPE<float>()), "cuda::Encoding", "must have a device", "got cudaError");
 }
 #endif

@@ -5,6 +5,9 @@
 #include "cuda/device.hpp"
 
 namespace posenc::test {
+
+void encode_keys_in_a_per_thread_file(const cuda::Encoding& rope, const cuda::View<float, 4>& k, cudaStream_t stream);
+
 namespace {
 
 using CudaStreams = OnDevice;
@@ -71,7 +74,16 @@ TEST_F(CudaStreams, AThreadThatHasNeverUsedCudaMayCall) {
   EXPECT_TRUE(near(k.grid(), row_of({std::cos(1.0), std::sin(1.0)}), 1e-6));
 }
 
-#if !defined(POSENC_CUDA_ON_HOST)
+#if defined(POSENC_CUDA_ON_HOST)
+TEST_F(CudaStreams, StreamZeroIsTheDefaultStreamOfTheFileThatCalls) {
+  const cuda::Encoding rope(Rope<float>({.head_dim = 2}));
+  DeviceBuffer<float> k(row_of({1, 0}));
+  const auto here = [&] { cuda::encode_keys(rope, k.view(), {}, nullptr); };
+  const auto there = [&] { encode_keys_in_a_per_thread_file(rope, k.view(), nullptr); };
+  EXPECT_EQ(Graph(cudaStreamLegacy, here).nodes(), 1U);
+  EXPECT_EQ(Graph(cudaStreamPerThread, there).nodes(), 1U);
+}
+#else
 TEST_F(CudaStreams, MemoryThatAGraphAllocatesIsTheDevices) {
   const cuda::Encoding waves(Sinusoidal<float>({.d_model = 2}));
   DeviceBuffer<float> result(row_of({7, 7}));

@@ -1,5 +1,5 @@
 // An encoding in pieces, for a kernel of your own. Each is small and trivially copyable, so pass it by value. Its
-// members work on the device and on the host, give the bits of the calls, and do not check their indices.
+// members work on the host too, and do not check their indices. On the device they give the bits of the calls.
 //
 // A piece refers to the tables of its cuda::Encoding, which must outlive it.
 #pragma once
@@ -11,8 +11,19 @@
 #include "../detail/cuda/runtime.cuh"
 
 namespace posenc::detail::gpu {
+
 class Tables;
+
+/// A plain product would be fused with a later sum in some kernels and not in others.
+__host__ __device__ inline float rounded_product(float a, float b) {
+#if defined(__CUDA_ARCH__)
+  return __fmul_rn(a, b);
+#else
+  return a * b;
+#endif
 }
+
+}  // namespace posenc::detail::gpu
 
 namespace posenc::cuda {
 
@@ -34,7 +45,7 @@ class RopeView {
   __host__ __device__ int pairs() const { return pairs_; }
   __host__ __device__ int first_channel(int pair) const { return offset_ + (interleaved_ ? 2 * pair : pair); }
   __host__ __device__ int second_channel(int pair) const { return first_channel(pair) + (interleaved_ ? 1 : pairs_); }
-  __host__ __device__ bool turns(int channel) const { return channel >= offset_ && channel < offset_ + 2 * pairs_; }
+  __host__ __device__ bool rotates(int channel) const { return channel >= offset_ && channel < offset_ + 2 * pairs_; }
 
   /// The axis of the positions that the pair follows.
   __host__ __device__ int axis(int pair) const { return axes_[pair]; }
@@ -63,7 +74,7 @@ class BiasView {
   /// distance = key - query
   __host__ __device__ float bias(int head, std::int64_t distance) const {
     if (heads_ == 0) return 0;
-    if (reach_ == 0) return -weights_[head] * fabsf(static_cast<float>(distance));
+    if (reach_ == 0) return detail::gpu::rounded_product(-weights_[head], fabsf(static_cast<float>(distance)));
     const std::int64_t clamped = distance < -reach_ ? -reach_ : distance > reach_ ? reach_ : distance;
     return weights_[Index{buckets_[clamped + reach_]} * heads_ + head];
   }

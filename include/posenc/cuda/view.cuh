@@ -35,6 +35,7 @@ class View {
   __host__ __device__ Index extent(int axis) const { return extents_[axis]; }
   __host__ __device__ Index stride(int axis) const { return strides_[axis]; }
 
+#if defined(__CUDACC__) || defined(POSENC_CUDA_ON_HOST)  // to other compilers __device__ means nothing
   /// One element, in device code alone. The indices are not checked.
   template <std::integral... Indices>
     requires(sizeof...(Indices) == Rank)
@@ -44,6 +45,7 @@ class View {
     ((offset += static_cast<Index>(indices) * strides_[axis++]), ...);
     return data_[offset];
   }
+#endif
 
   /// Indices first <= i < first + count of one axis.
   View slice(int axis, Index first, Index count) const { return View(layout().slice(axis, first, count)); }

@@ -54,17 +54,19 @@ struct cudaLaunchConfig_t {
 
 struct cudaPointerAttributes {
   cudaMemoryType type;
+  int device;
   const void* devicePointer;
 };
 
 /// What a test may read or set.
 namespace on_host {
 
-inline int device = 0;
+inline int device = 0;                // the current one; all memory is that of device 0
 inline int calls_until_failure = -1;  // negative for never
 inline std::map<const std::byte*, std::size_t> allocations;
 inline bool capturing = false;
 inline cudaError_t last_error = cudaSuccess;
+inline CUstream_st default_streams[2];
 
 template <class Action>
 cudaError_t attempt(cudaError_t failure, const Action& action) {
@@ -89,6 +91,9 @@ void for_each_cell(const dim3& size, dim3& index, const Action& action) {
 }
 
 }  // namespace on_host
+
+inline const cudaStream_t cudaStreamLegacy = &on_host::default_streams[0],
+                          cudaStreamPerThread = &on_host::default_streams[1];
 
 inline cudaError_t cudaGetLastError() { return std::exchange(on_host::last_error, cudaSuccess); }
 inline const char* cudaGetErrorString(cudaError_t /*status*/) { return "on the host"; }
@@ -127,7 +132,8 @@ inline cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, c
     return address >= block.first && address < block.first + block.second;
   });
   return on_host::attempt(cudaErrorInvalidValue, [&] {
-    *attributes = {known ? cudaMemoryTypeDevice : cudaMemoryTypeUnregistered, known ? pointer : nullptr};
+    *attributes = {known ? cudaMemoryTypeDevice : cudaMemoryTypeUnregistered, 0,
+                   known && on_host::device == 0 ? pointer : nullptr};
   });
 }
 

@@ -16,7 +16,7 @@ template <class T, int Width, class Term>
 struct AddTerm {
   static constexpr int packs_per_thread = 4;
 
-  Rows<T> x;
+  Strided<T> x;
   Term term;
   Index lanes = divide_up(x.width / Width, packs_per_thread);  // threads for each row
 
@@ -49,7 +49,7 @@ struct AddTerm {
 
 /// x must not be empty.
 template <class T, class Term>
-void add_term(const Check& check, const Rows<T>& x, const Term& term, cudaStream_t stream) {
+void add_term(const Check& check, const Strided<T>& x, const Term& term, cudaStream_t stream) {
   if (x.aligned_at(0) && x.width % wide<T> == 0) return launch(check, AddTerm<T, wide<T>, Term>{x, term}, stream);
   launch(check, AddTerm<T, 1, Term>{x, term}, stream);
 }

@@ -25,9 +25,9 @@ class Call {
     if (x.empty()) return;
     check_memory({{"x", x}}, {{"positions", ids_of(positions)}});
     if (tables_.learned.weights != nullptr) {
-      add_term(check_, Rows<T>(x), EmbeddingTerm<LearnedRows>{tables_.learned, positions.tokens_}, stream_);
+      add_term(check_, Strided<T>(x), EmbeddingTerm<LearnedRows>{tables_.learned, positions.tokens_}, stream_);
     } else {
-      add_term(check_, Rows<T>(x), EmbeddingTerm<Sinusoids>{tables_.sinusoids, positions.tokens_}, stream_);
+      add_term(check_, Strided<T>(x), EmbeddingTerm<Sinusoids>{tables_.sinusoids, positions.tokens_}, stream_);
     }
   }
 
@@ -38,7 +38,7 @@ class Call {
     check_size(check_, name, "head_dim", tables_.limits.head_dim, x.width());
     if (x.empty()) return;
     check_memory({{name, x}}, {{"positions", ids_of(positions)}});
-    turn_pairs(check_, Turning<T>{tables_.rope, positions.tokens_, Rows<T>(x), Rows<T>()}, stream_);
+    turn_pairs(check_, Turning<T>{tables_.rope, positions.tokens_, Strided<T>(x), Strided<T>()}, stream_);
   }
 
   template <class T>
@@ -52,7 +52,7 @@ class Call {
     check_size(check_, "k", "head_dim", tables_.limits.head_dim, k.width());
     if (q.empty() && k.empty()) return;
     check_memory({{"q", q}, {"k", k}}, {{"positions", ids_of(positions)}});
-    turn_pairs(check_, Turning<T>{tables_.rope, positions.tokens_, Rows<T>(q), Rows<T>(k)}, stream_);
+    turn_pairs(check_, Turning<T>{tables_.rope, positions.tokens_, Strided<T>(q), Strided<T>(k)}, stream_);
   }
 
   template <class T>
@@ -66,7 +66,7 @@ class Call {
     check_size(check_, "scores", "heads", tables_.limits.heads, shape[1]);
     if (scores.empty()) return;
     check_memory({{"scores", scores}}, {{"query positions", ids_of(queries)}, {"key positions", ids_of(keys)}});
-    add_term(check_, Rows<T>(scores), BiasTerm{tables_.bias, queries.tokens_, keys.tokens_}, stream_);
+    add_term(check_, Strided<T>(scores), BiasTerm{tables_.bias, queries.tokens_, keys.tokens_}, stream_);
   }
 
  private:
@@ -125,7 +125,7 @@ class Call {
     const Index excess = static_cast<Index>(reinterpret_cast<std::uintptr_t>(region.data)) % region.element_size;
     check_(excess == 0, "{} must be aligned to its elements of {} bytes, got {} over", name, region.element_size,
            excess);
-    check_on_device(check_, name, region.data, stream_);
+    check_reach(check_, name, region.data, tables_.device, stream_);
   }
 
   Check check_;

@@ -70,14 +70,14 @@ class Pack {
 
 /// [batch, heads, tokens, width]
 template <class T>
-struct Rows {
+struct Strided {
   T* data = nullptr;
   Index batch = 0, heads = 0, tokens = 0, width = 0;
   Index batch_stride = 0, head_stride = 0, token_stride = 0;
 
-  Rows() = default;
+  Strided() = default;
 
-  explicit Rows(const Region& region)
+  explicit Strided(const Region& region)
       : data(reinterpret_cast<T*>(region.data)),
         batch(region.extents[0]),
         heads(region.extents[1]),

@@ -1,4 +1,6 @@
 // What posenc asks of CUDA's runtime: its errors, memory for tables, and the launch of the one kernel.
+//
+// The tests' stand-in for that runtime defines POSENC_CUDA_ON_HOST, and runs each thread of a launch on the host.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -24,15 +26,28 @@ inline int current_device(const Check& check) {
   return device;
 }
 
-/// A kernel that touched the host's memory would end the process's use of the GPU, and name no culprit.
-inline void check_on_device(const Check& check, std::string_view name, const void* data, cudaStream_t stream) {
+/// The stream 0 by its name. What follows may be any file's copy, compiled with another default stream.
+static inline cudaStream_t named_stream(cudaStream_t stream) {
+#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM)
+  return stream == nullptr ? cudaStreamPerThread : stream;
+#else
+  return stream == nullptr ? cudaStreamLegacy : stream;
+#endif
+}
+
+/// A kernel that touched memory out of its reach would end the process's use of the GPU, and name no culprit.
+inline void check_reach(const Check& check, std::string_view name, const void* data, int device, cudaStream_t stream) {
   cudaPointerAttributes memory = {};
   check_status(check, "know its memory", cudaPointerGetAttributes(&memory, data));
-  if (memory.type != cudaMemoryTypeUnregistered || memory.devicePointer != nullptr) return;
+  if (memory.devicePointer != nullptr) return;
+  check(memory.type != cudaMemoryTypeDevice || memory.device == device,
+        "{} must be memory that device {} can reach, got that of device {}", name, device, memory.device);
+  if (memory.type != cudaMemoryTypeUnregistered) return;
   // What a graph allocates has its address before it exists.
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   check_status(check, "know the stream", cudaStreamIsCapturing(stream, &capture));
-  check(capture != cudaStreamCaptureStatusNone, "{} must be memory that the device can reach, got the host's", name);
+  check(capture != cudaStreamCaptureStatusNone, "{} must be memory that device {} can reach, got the host's", name,
+        device);
 }
 
 /// A copy of some values, on the current device. It is complete when the constructor returns.
@@ -66,7 +81,7 @@ struct Table {
   const T *on_host = nullptr, *on_device = nullptr;
 
   __host__ __device__ T operator[](Index i) const {
-#if defined(__CUDA_ARCH__)
+#if defined(__CUDA_ARCH__) || defined(POSENC_CUDA_ON_HOST)
     return on_device[i];
 #else
     return on_host[i];
@@ -90,7 +105,6 @@ class TableMemory {
 
 inline constexpr unsigned block_threads = 256;
 
-// The tests define POSENC_CUDA_ON_HOST, with a runtime that runs each thread of a launch in turn.
 #if defined(__CUDACC__) || defined(POSENC_CUDA_ON_HOST)
 template <class Body>
 __global__ void __launch_bounds__(block_threads) run_threads(const __grid_constant__ Body body, Index threads) {

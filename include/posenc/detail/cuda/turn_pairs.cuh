@@ -21,7 +21,7 @@ template <class T>
 struct Turning {
   cuda::RopeView rope;
   TokenPositions positions;
-  Rows<T> q, k;
+  Strided<T> q, k;
 };
 
 template <class T, int Width, bool Interleaved>
@@ -38,7 +38,7 @@ struct TurnPairs : Turning<T> {
   __host__ __device__ void operator()(Index thread) const {
     const auto lane = static_cast<int>(take_index(thread, lanes));
     const Index token = take_index(thread, q.tokens), group = take_index(thread, groups), batch = thread;
-    const Rows<T>& x = group < q_groups ? q : k;
+    const Strided<T>& x = group < q_groups ? q : k;
     const Index first_head = (group < q_groups ? group : group - q_groups) * heads_per_thread;
     const Index heads = x.heads - first_head;
     T* const row = x.row(batch, first_head, token) + rope.first_channel(0);
