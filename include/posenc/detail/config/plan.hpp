@@ -60,6 +60,7 @@ struct StackPlan {
 struct ModelPlan {
   std::string type = {};
   std::vector<StackPlan> stacks = {};
+  std::vector<std::string> notes = {};  // each completes "the file ..."
 };
 
 template <class Scalar>
