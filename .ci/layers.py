@@ -16,7 +16,7 @@ LAYERS = {
     "schedule": r"detail/schedule/.*",
     "calls": r"(core|attention)/.*",
     "encodings": r"(detail/)?encodings/.*",
-    "tools": r"(analysis|hf|cuda|detail/(diagnosis|config|c|cuda))/.*|[^/]*",
+    "tools": r"(analysis|hf|cuda|detail/(diagnosis|config|gguf|c|cuda))/.*|[^/]*",
 }
 NAMES_A_SET = re.compile(r"\b(_mm\d*_|__m\d|__(AVX|SSE|FMA|F16C|ARM_)|EIGEN_VECTORIZE|internal::p\w+\()|intrin\.h")
 MAY_NAME_A_SET = re.compile(r"detail/kernels/(sets/.*|choice\.hpp|dispatch\.inl)")
