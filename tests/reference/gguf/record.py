@@ -13,9 +13,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import gguf
 import numpy as np
 from cases import Case, cases
+from gguf.constants import GGUFEndian, GGUFValueType
+from gguf.gguf_writer import GGUFWriter
 from libllama import BUILD, Llama
 from watch import Watch, positions_on
 
@@ -23,13 +24,13 @@ HERE = Path(__file__).resolve().parent
 POSITIONAL = re.compile(r"rope_|position_embd|attn_sinks")
 
 
-def write_model(path: Path, case: Case, tensors: dict[str, Any]) -> None:
-    writer = gguf.GGUFWriter(path, case.architecture)
+def write_model(path: Path, case: Case, tensors: dict[str, Any], **options: Any) -> None:
+    writer = GGUFWriter(path, case.architecture, **options)
     writer.add_tokenizer_model("no_vocab")
     writer.add_token_type_count(1)
     for key, value in case.keys.items():
         name = key if key.startswith("xielu.") else f"{case.architecture}.{key}"
-        kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
+        kind = GGUFValueType.UINT32 if type(value) is int else GGUFValueType.get_type(value)
         writer.add_key_value(name, value, kind)
     for name, values in tensors.items():
         writer.add_tensor(name, values)
@@ -109,6 +110,14 @@ def record(prefix: Path, case: Case, work: Path) -> None:
     (work / "record.txt").write_text("\n".join(lines) + "\n")
 
 
+def write_containers() -> None:
+    """One model in the other forms that the gguf package writes."""
+    case = next(case for case in cases() if case.name == "phi3.long")
+    tensors = {name: values_of(case, name, [8]).astype(np.float32) for name in case.factors}
+    write_model(HERE / "containers/split.gguf", case, tensors, split_max_tensors=1, small_first_shard=True)
+    write_model(HERE / "containers/big-endian.gguf", case, tensors, endianess=GGUFEndian.BIG)
+
+
 def record_quietly(prefix: Path, case: Case, work: Path) -> None:
     with (work / "log.txt").open("w") as log:
         os.dup2(log.fileno(), 2)
@@ -138,6 +147,7 @@ def main(prefix: Path, chosen: list[str]) -> None:
         print(*records, sep="")
     else:
         (HERE / "recorded.txt").write_text("".join(records))
+        write_containers()
     sys.exit("\n".join(failed) or None)
 
 

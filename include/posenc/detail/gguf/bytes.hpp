@@ -12,6 +12,8 @@
 
 namespace posenc::detail::gguf_reader {
 
+inline constexpr std::uint64_t max_header_mebibytes = 128;
+
 /// A text from a file, made fit for a message.
 inline std::string printable(std::string_view text) {
   constexpr std::size_t longest = 80;
@@ -49,10 +51,13 @@ class Bytes {
     return letters;
   }
 
+  /// Within the header.
   void skip(std::uint64_t count) {
+    require_left(count);
+    require(position_ + count <= max_header_mebibytes << 20, "must have a header of at most {} MiB, got more",
+            max_header_mebibytes);
     std::array<char, 256> dropped;  // a seek empties the stream's buffer, which is too dear for each token
     if (count <= dropped.size()) return read(dropped.data(), count);
-    require_left(count);
     seek(position_ + count);
   }
 

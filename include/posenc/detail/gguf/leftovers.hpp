@@ -27,17 +27,18 @@ inline bool is_any(std::string_view name, Words words) {
 }
 
 inline bool may_bear_on_attention(std::string_view key) {
-  return has_any(key, {"attention", "attn", "rope", "rotary", "position", "pos_emb", "alibi", "window", "swa", "yarn",
-                       "sink", "causal", "chunk_size", "layer_type", "recurrent", "head_dim", "relative"});
+  return has_any(
+      key, {"attention", "attn", "rope", "rotary", "position", "pos_emb", "alibi", "window", "swa", "yarn", "sink",
+            "causal", "chunk_size", "layer_type", "recurrent", "head_dim", "relative", "block_count"});
 }
 
 /// These act before q and k are encoded, after the values are summed, or in another part of the model.
 inline bool is_harmless(std::string_view key) {
   return starts_with_any(key, {"vision.", "audio.", "mm.", "ssm.", "kda.", "attention.indexer."}) ||
-         is_any(key,
-                {"attention.layer_norm_epsilon", "attention.layer_norm_rms_epsilon", "attention.group_norm_epsilon",
-                 "attention.group_norm_groups", "attention.clamp_kqv", "attention.q_lora_rank",
-                 "attention.kv_lora_rank", "attention.value_scale", "rope.scaling.finetuned"});
+         is_any(key, {"attention.layer_norm_epsilon", "attention.layer_norm_rms_epsilon",
+                      "attention.group_norm_epsilon", "attention.group_norm_groups", "attention.clamp_kqv",
+                      "attention.q_lora_rank", "attention.kv_lora_rank", "attention.value_scale",
+                      "leading_dense_block_count", "rope.scaling.finetuned"});
 }
 
 /// llama.cpp knows these, and the reader has used each wherever llama.cpp does.

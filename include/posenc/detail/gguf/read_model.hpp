@@ -41,7 +41,7 @@ inline StackPlan read_stack(Keys& keys, const Architecture& architecture, hf::St
   StackReader reader(keys, architecture, stack, blocks);
   StackPlan plan = {stack};
   for (Index index = 0; index < layers; ++index) plan.layers.push_back(reader.layer(index));
-  if (architecture.sinks != Sinks::none) {
+  if (architecture.sinks != Sinks::none) {  // so those blocks' sinks are no leftovers
     for (Index index = layers; index < blocks; ++index) keys.tensor(filled_in("blk.{}.attn_sinks.weight", index));
   }
   return plan;
@@ -55,9 +55,10 @@ inline void note_pairs_left_over(Keys& keys, ModelPlan& model) {
     left_over += Index{pair >= 3 * sizes[to_size(pair % 3)]};
   }
   if (left_over == 0) return;
-  model.notes.push_back(filled_in(
-      "leaves {} pairs out of M-RoPE's turns; they follow time, as in transformers, while llama.cpp holds them still",
-      left_over));
+  model.notes.push_back(
+      filled_in("leaves {} of M-RoPE's pairs without an axis; they follow time, as in transformers, and llama.cpp "
+                "holds them still",
+                left_over));
 }
 
 inline ModelPlan read_model(const Check& check, const Header& header) {

@@ -53,7 +53,7 @@ inline Stretch read_stretch(Keys& keys, const Architecture& architecture) {
   const std::string type = keys.text("rope.scaling.type", "linear");
   keys.require(type == "none" || type == "linear" || type == "yarn" || type == "longrope", "rope.scaling.type",
                "be none, linear, yarn or longrope");
-  keys.require(type != "longrope" || (architecture.factors && keys.tensor(long_factors) != nullptr),
+  keys.require(type != "longrope" || (architecture.factors != Factors::none && keys.tensor(long_factors) != nullptr),
                "rope.scaling.type", "not be longrope without {} and an architecture that reads it", long_factors);
   Stretch stretch = {.is_yarn = type == "yarn", .length = keys.whole("context_length", 1, max_context)};
   const Index original = keys.whole("rope.scaling.original_context_length", 0, max_context, 0);
@@ -153,7 +153,9 @@ inline RopeOptions read_rope(Keys& keys, const Architecture& architecture, Stret
   if (slides) keys.confirm("rope.freq_base_swa", {rope.theta});
   if (local == LocalRope::own) stretch = {.attention_factor = stretch.factor_beside_yarn()};
   if (local == LocalRope::unscaled) stretch = {};
-  rope.scaling = architecture.factors && local != LocalRope::own
+  keys.check()(architecture.factors != Factors::always || keys.tensor(fixed_factors) != nullptr,
+               "{} must have the tensor {}, got none", architecture.name, fixed_factors);
+  rope.scaling = architecture.factors != Factors::none && local != LocalRope::own
                      ? scaling_with_tensors(keys, stretch, rope.theta, turned / 2)
                      : scaling_with(keys.check(), stretch, rope.theta, turned / 2, {});
   rope.pair_axes = read_pair_axes(keys, architecture.sections, turned / 2);

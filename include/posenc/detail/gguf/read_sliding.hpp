@@ -50,13 +50,12 @@ class SlidingLayers {
 
   void read_pattern(Keys& keys, const Sliding& traits) {
     const Index blocks = std::ssize(slides_);
-    if (traits.pattern == Pattern::listed) {
+    const Value* stated = traits.pattern == Pattern::all ? nullptr : keys.peek(pattern_key);
+    if (traits.pattern == Pattern::listed || (stated != nullptr && stated->is_list)) {
       slides_ = keys.wholes(pattern_key, blocks, 1);
       return;
     }
-    const Value* stated = keys.peek(pattern_key);
-    const bool is_fixed = traits.pattern == Pattern::all || stated == nullptr || stated->is_list;
-    const Index period = is_fixed ? traits.period : keys.whole(pattern_key, 0, max_layers);
+    const Index period = stated == nullptr ? traits.period : keys.whole(pattern_key, 0, max_layers);
     const Index global = traits.pattern == Pattern::global_first ? 0 : period - 1;
     for (Index i = 0; i < blocks; ++i) slides_[to_size(i)] = Index{period == 0 || i % period != global};
   }

@@ -27,9 +27,7 @@ class StackReader {
 
   LayerPlan layer(Index index) {
     LayerPlan layer = {.heads = heads_[to_size(index)], .kv_heads = kv_heads_[to_size(index)]};
-    const Index interval =
-        traits_.attention_at_intervals ? keys_.whole("full_attention_interval", 1, max_layers, 4) : 1;
-    if (layer.heads == 0 || layer.kv_heads == 0 || (index + 1) % interval != 0) return without_attention();
+    if (is_recurrent(index) || layer.heads == 0 || layer.kv_heads == 0) return without_attention();
     keys_.require(layer.heads % layer.kv_heads == 0, kv_heads_key, "divide the {} heads of layer {}", layer.heads,
                   index);
     if (traits_.latent) layer.kv_heads = layer.heads;
@@ -54,6 +52,14 @@ class StackReader {
   static constexpr std::string_view kv_heads_key = "attention.head_count_kv";
 
   bool has_rope() const { return traits_.scheme == Scheme::interleaved || traits_.scheme == Scheme::half_split; }
+
+  bool is_recurrent(Index index) {
+    if (!traits_.attention_at_intervals) return false;
+    constexpr std::string_view list = "attention.recurrent_layers";
+    const Index interval = keys_.whole("full_attention_interval", 1, max_layers, 4);
+    if (keys_.peek(list) == nullptr) return (index + 1) % interval != 0;
+    return keys_.wholes(list, std::ssize(heads_), 1)[to_size(index)] != 0;
+  }
 
   bool turns(Index index) {
     if (traits_.turning == Turning::if_finetuned) return keys_.flag("rope.scaling.finetuned", true);
@@ -97,6 +103,7 @@ class StackReader {
                            .buckets = keys_.whole("attention.relative_buckets_count", 4, 255),
                            .bidirectional = stack_ == hf::Stack::encoder};
     }
+    if (traits_.latent) keys_.use("rope.dimension_count");  // the channels that all keys share, though none turns
     if (traits_.scheme == Scheme::none) return {};
     const double max_bias = traits_.scheme == Scheme::alibi ? 8 : keys_.real("attention.max_alibi_bias", 0, 64, 0);
     keys_.confirm("attention.max_alibi_bias", {max_bias});

@@ -22,6 +22,9 @@ enum class Scheme {
 /// How rope.dimension_sections shares the pairs among time, height and width. With sections, pairs are half-split.
 enum class Sections { none, blocks, blocks_if_given, alternating };
 
+/// Tensors that divide the frequencies.
+enum class Factors { none, if_stored, always };
+
 enum class Mask { window, two_sided_window, chunk };
 
 /// The RoPE of the sliding layers.
@@ -42,7 +45,7 @@ enum class Pattern {
 
 struct Sliding {
   Pattern pattern = Pattern::none;
-  Index period = 0;                  // unless attention.sliding_window_pattern is a number
+  Index period = 0;                  // unless attention.sliding_window_pattern is given
   std::optional<Index> window = {};  // unless attention.sliding_window is given; none: it must be; 0: no layer slides
   LocalRope rope = LocalRope::same;
   Mask mask = Mask::window;
@@ -58,7 +61,7 @@ enum class Scale {
   turned,          // 1 / sqrt(rotary_dim)
   width_per_head,  // 1 / sqrt(embedding_length / heads)
   inverse_head,    // 1 / head_dim
-  one,             //
+  one,
   stated,          // attention.scale, or else as `head`
   head_with_yarn,  // as `head`, times the square of DeepSeek's mscale
 };
@@ -84,7 +87,7 @@ struct Architecture {
   Scheme scheme = Scheme::none;
   Index only_with_layers = 0;  // llama.cpp tells some models of one architecture apart by this alone
   Stacks stacks = Stacks::decoder;
-  bool factors = false;  // tensors may divide the frequencies
+  Factors factors = Factors::none;
   Sections sections = Sections::none;
   Sliding sliding = {};
   Turning turning = Turning::all;
