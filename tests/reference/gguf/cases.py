@@ -163,6 +163,8 @@ def cases() -> Iterator[Case]:
             busy = BUSY | {key: keys[key] for key in KEPT if key in keys}
             if name.startswith("glm4"):
                 busy |= rope(dimension_sections=[2, 1, 1, 0])
+            if "attention.causal" in keys:
+                busy |= attention(causal=True)
             if name == "gemma3n":
                 busy |= attention(sliding_window_pattern=5)
             if name.startswith(("llama4", "hunyuan")):  # its norm would undo an attention factor
@@ -183,13 +185,13 @@ def cases() -> Iterator[Case]:
     yield variant("llama.yarn-factors", YARN, FIXED)
     yield variant("llama.both-ways", BOTH_WAYS)
     yield variant("deci.gaps", attention(head_count=[6, 0, 6, 6], head_count_kv=[2, 0, 0, 3]))
-    yield variant("granite.nope", scaling(finetuned=False))
-    yield variant("granitehybrid.nope", scaling(finetuned=False))
+    for name in ("granite", "granitehybrid", "granitemoe"):
+        yield variant(f"{name}.nope", scaling(finetuned=False))
     yield variant("baichuan.13b", blocks(40))
-    yield variant("gemma2.27b", blocks(46) | WINDOW)
-    yield variant("gemma3.27b", blocks(62))
+    yield variant("gemma2.27b", blocks(46) | WINDOW | rope(freq_base_swa=50.0))
+    yield variant("gemma3.27b", blocks(62) | rope(freq_base=300.0))
     yield variant("gemma3.global", attention(sliding_window=0))
-    yield variant("exaone4.32b", blocks(64) | WINDOW | attention(sliding_window_pattern=[True, True, True, False] * 16))
+    yield variant("exaone4.32b", blocks(64) | WINDOW, FIXED)
     yield variant("olmo2.olmo3", WINDOW | YARN | attention(sliding_window_pattern=[True, True, True, False]))
     yield variant("deepseek2.unabsorbed", attention(head_count_kv=6, key_length_mla=0, value_length_mla=0) | LATENT)
     yield variant("deepseek2.v3", YARN | scaling(yarn_log_multiplier=0.1))

@@ -25,7 +25,7 @@ inline constexpr Architecture architectures[] = {
     {.name = "deepseek", .scheme = Scheme::interleaved},
     {.name = "llama", .scheme = Scheme::interleaved, .factors = Factors::if_stored},
     {.name = "minicpm", .scheme = Scheme::interleaved, .factors = Factors::if_stored},
-    {.name = "bailingmoe", .scheme = Scheme::interleaved, .scale = Scale::turned},
+    {.name = "bailingmoe", .scheme = Scheme::interleaved},
     {.name = "baichuan", .scheme = Scheme::interleaved, .only_with_layers = 32},
     {.name = "granite",
      .scheme = Scheme::interleaved,
@@ -139,7 +139,7 @@ inline constexpr Architecture architectures[] = {
     {.name = "gpt-oss",
      .scheme = Scheme::half_split,
      .sliding = {Pattern::global_last, 2, {}, LocalRope::stated_theta},
-     .scale = Scale::turned,
+
      .sinks = Sinks::always,
      .note =
          "cannot state the \"truncate\": false of gpt-oss, so YaRN's blend is widened to whole pairs, as in llama.cpp"},

@@ -31,14 +31,14 @@ inline Header read_file(const Check& check, const std::filesystem::path& path) {
   return read_header(bytes);
 }
 
-/// Which of how many a file is.
+/// Which of how many a file is, from 0.
 struct Shard {
-  Index index = 0, count = 1;
+  Index place = 0, count = 1;
 
   /// As in "-00002-of-00005.gguf".
   std::string suffix() const {
     const auto padded = [](Index number) { return to_text(100'000 + number).substr(1); };
-    return filled_in("-{}-of-{}.gguf", padded(index + 1), padded(count));
+    return filled_in("-{}-of-{}.gguf", padded(place + 1), padded(count));
   }
 };
 
@@ -55,16 +55,16 @@ inline Header read_files(const Check& check, const std::filesystem::path& path) 
 
   const std::filesystem::path suffix = given.suffix();
   check(path.native().ends_with(suffix.native()),
-        "the name of shard {} of {} must end in \"{}\", so that the others can be found", given.index + 1, given.count,
+        "the name of shard {} of {} must end in \"{}\", so that the others can be found", given.place + 1, given.count,
         given.suffix());
   const std::filesystem::path stem = path.native().substr(0, path.native().size() - suffix.native().size());
-  for (Shard wanted = {0, given.count}; wanted.index < wanted.count; ++wanted.index) {
+  for (Shard wanted = {0, given.count}; wanted.place < wanted.count; ++wanted.place) {
     Header part = read_file(check, std::filesystem::path(stem) += wanted.suffix());
     const Shard found = shard_of(check, part);
-    check(found.index == wanted.index && found.count == wanted.count,
-          "the file that ends in \"{}\" must be that shard, got shard {} of {}", wanted.suffix(), found.index + 1,
+    check(found.place == wanted.place && found.count == wanted.count,
+          "the file that ends in \"{}\" must be that shard, got shard {} of {}", wanted.suffix(), found.place + 1,
           found.count);
-    if (wanted.index == 0) {
+    if (wanted.place == 0) {
       whole = std::move(part);
       continue;
     }

@@ -142,8 +142,6 @@ class StackReader {
     switch (traits_.scale) {
       case Scale::head:
         return usual;
-      case Scale::turned:
-        return inverse_root(rotary_dim());
       case Scale::width_per_head:
         return inverse_root(width_ / layer.heads);
       case Scale::inverse_head:

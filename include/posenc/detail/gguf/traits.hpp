@@ -58,7 +58,6 @@ enum class Turning { all, sliding, three_of_four, if_finetuned };
 /// Where the softmax scale comes from.
 enum class Scale {
   head,            // 1 / sqrt(head_dim)
-  turned,          // 1 / sqrt(rotary_dim)
   width_per_head,  // 1 / sqrt(embedding_length / heads)
   inverse_head,    // 1 / head_dim
   one,
