@@ -110,7 +110,8 @@ TEST(BadConfig, AMissingValueIsRefusedByName) {
   expect_refusal(scaled(R"("type": "llama3", "factor": 8, "high_freq_factor": 4)"), "rope_scaling.low_freq_factor");
   expect_refusal(scaled(R"("type": "llama3", "factor": 8, "low_freq_factor": 1)"), "rope_scaling.high_freq_factor");
   expect_refusal(scaled(R"("type": "longrope", "short_factor": [1])"), "rope_scaling.long_factor");
-  POSENC_EXPECT_ERROR(hf::Config::parse(R"({"hidden_size": 64})", {.treat_as = "llama"}), "num_attention_heads");
+  POSENC_EXPECT_ERROR(hf::Config::parse(R"({"hidden_size": 64, "n_layer": 2})", {.treat_as = "llama"}),
+                      "num_attention_heads");
 }
 
 TEST(BadConfig, ValuesThatDisagreeAreRefusedByName) {

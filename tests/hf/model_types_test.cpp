@@ -43,6 +43,8 @@ const std::vector<Difference> differences = {
     {"ministral3", "varied", "rotation", outer_theta},
     {"mistral4", "varied", "rotation", outer_theta},
     {"dbrx", "varied", "rotation", "transformers ignores attn_config.rope_theta"},
+    {"gpt_neox", "varied", "rotation", "transformers ignores rope_theta"},
+    {"gpt_neox_japanese", "varied", "rotation", "transformers ignores rope_theta"},
     {"olmo3", "varied", "rotation", "transformers ignores an outer rope_theta in sliding layers"},
     {"minimax_m3_vl", "varied", "rotation", ignored_rotary_dim},
     {"minimax_m3_vl", "saved", "rotation", ignored_rotary_dim},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "layer_kinds.hpp"
+#include "own_code_steps.hpp"
 #include "traits.hpp"
 
 namespace posenc::detail::family {
@@ -47,7 +48,7 @@ inline constexpr Traits nomic_bert{.stack = encoder, .keys = {.kv_heads = {}}};
 inline constexpr Traits eurobert{.stack = encoder};
 inline constexpr Traits stablelm{.keys = {.head_dim = {}}, .rope = {.fraction = {"partial_rotary_factor", "rope_pct"}}};
 inline constexpr Traits gpt_neox{.keys = plain_keys,
-    .rope = {.theta = {"rotary_emb_base"}, .fraction = {"rotary_pct"}}};
+    .rope = {.theta = {"rotary_emb_base", "rope_theta"}, .fraction = {"rotary_pct", "partial_rotary_factor"}}};
 inline constexpr Traits gptj{.keys = gpt2_keys, .rope = {.layout = interleaved, .dialect = RopeDialect::fixed}};
 inline constexpr Traits falcon{.keys = {.width = {"n_embed", "hidden_size"}, .kv_heads = {"num_kv_heads"},
     .head_dim = {}}};
@@ -67,7 +68,8 @@ inline constexpr Traits blt_decoder{.section = "decoder_config", .rope = {interl
 
 // RoPE, with one window for all layers.
 inline constexpr Traits mixtral{.window = WindowRule::every_layer};
-inline constexpr Traits doge{.window = WindowRule::every_layer, .quirk = Quirk::dynamic_mask};
+inline constexpr Traits doge{.window = WindowRule::every_layer, .quirk = Quirk::dynamic_mask,
+    .idle_keys = {"keep_window_size"}};
 inline constexpr Traits phi3{.window = WindowRule::every_layer, .rope = {.dialect = RopeDialect::phi}};
 inline constexpr Traits phimoe{.window = WindowRule::every_layer, .rope = {.dialect = RopeDialect::phi_moe}};
 inline constexpr Traits ministral3{.head = HeadShape::null_divides, .window = WindowRule::every_layer,
@@ -174,7 +176,7 @@ inline constexpr Traits granite_hybrid{.layers = {.full = full_layers::none, .ot
     .rope = {.rotated = Rotated::by_embedding_type}};
 inline constexpr Traits nemotron_h{.scheme = Scheme::none, .keys = {.layers = {}},
     .layers = {.full = full_layers::by_letter, .others = recurrent, .key = "hybrid_override_pattern",
-    .list = block_types}};
+    .list = block_types}, .idle_keys = {"chunk_size"}};
 inline constexpr Traits kimi_linear{.scheme = Scheme::none,
     .keys = {.length = {"max_position_embeddings", "model_max_length"}},
     .head = HeadShape::latent, .layers = {full_layers::by_number_from_one, recurrent, 4,
@@ -187,7 +189,7 @@ inline constexpr Traits zamba{.scheme = Scheme::none, .keys = {.head_dim = {"hea
     block_types}};
 inline constexpr Traits zamba2{.keys = {.head_dim = {}}, .head = HeadShape::doubled,
     .layers = {.full = full_layers::by_number, .others = recurrent, .key = "hybrid_layer_ids", .list = block_types},
-    .rope = {.rotated = Rotated::by_use_mem_rope}};
+    .rope = {.rotated = Rotated::by_use_mem_rope}, .idle_keys = {"chunk_size", "num_query_groups"}};
 
 // Biases.
 inline constexpr Traits bloom{.scheme = Scheme::alibi,
@@ -195,7 +197,8 @@ inline constexpr Traits bloom{.scheme = Scheme::alibi,
     {"num_attention_heads", "n_head"}, {}, {}, {}}};
 inline constexpr Traits mpt{.scheme = Scheme::alibi,
     .keys = {{"hidden_size", "d_model"}, {"num_hidden_layers", "n_layers"},
-    {"num_attention_heads", "n_heads"}, {}, {}, {"max_seq_len"}}};
+    {"num_attention_heads", "n_heads"}, {}, {}, {"max_seq_len"}}, .amend = own_code::mpt,
+    .idle_keys = {"learned_pos_emb", "rope_theta", "rope_impl", "rope_dail_config", "rope_hf_config"}};
 inline constexpr Traits t5_encoder{.scheme = Scheme::t5_bias, .stack = encoder, .keys = {{"hidden_size", "d_model"},
     {"num_hidden_layers", "num_layers"}, {"num_attention_heads", "num_heads"}, {}, {"head_dim", "d_kv"}, {}},
     .scaled = false};

@@ -48,6 +48,7 @@ class JsonTree {
   }
 
   std::size_t depth() const { return open_.size(); }
+  std::size_t places() const { return kinds_.size(); }
 
  private:
   friend class JsonValue;
@@ -108,6 +109,8 @@ class JsonValue {
   explicit JsonValue(const JsonTree& tree) : tree_(&tree) {}
   explicit JsonValue(const JsonTree&& tree) = delete;
 
+  /// Its number among the tree's nodes.
+  std::size_t place() const { return node_; }
   JsonKind kind() const { return tree_->kinds_[node_]; }
   bool is_container() const { return kind() == JsonKind::array || kind() == JsonKind::object; }
 
@@ -142,6 +145,10 @@ class JsonValue {
     return tree_->text_of(tree_->first_member_from(node_, "")[static_cast<std::ptrdiff_t>(index)].key);
   }
 
+  JsonValue value_of_key(std::size_t index) const {
+    return {*tree_, tree_->first_member_from(node_, "")[static_cast<std::ptrdiff_t>(index)].key + 1};
+  }
+
   std::optional<JsonValue> member(std::string_view name) const {
     const auto found = tree_->first_member_from(node_, name);
     if (found == tree_->members_.end() || tree_->place_of(*found) != std::pair(node_, name)) return {};
@@ -156,5 +163,26 @@ class JsonValue {
   const JsonTree* tree_;
   JsonTree::Node node_ = 0;
 };
+
+/// Whether two values are equal throughout, with 1 equal to 1.0.
+inline bool is_same(JsonValue a, JsonValue b) {
+  if (a.scalar().is_number() && b.scalar().is_number()) return a.scalar() == b.scalar();
+  if (a.kind() != b.kind()) return false;
+  if (!a.is_container()) return a.kind() == JsonKind::string ? a.text() == b.text() : a.scalar() == b.scalar();
+  const std::size_t count = a.length();
+  if (count != b.length()) return false;
+  if (a.kind() == JsonKind::object) {
+    for (std::size_t i = 0; i < count; ++i) {
+      if (a.key(i) != b.key(i) || !is_same(a.value_of_key(i), b.value_of_key(i))) return false;
+    }
+    return true;
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    a = i == 0 ? a.item(0) : a.next_item();
+    b = i == 0 ? b.item(0) : b.next_item();
+    if (!is_same(a, b)) return false;
+  }
+  return true;
+}
 
 }  // namespace posenc::detail

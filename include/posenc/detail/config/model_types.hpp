@@ -314,7 +314,7 @@ inline constexpr ModelType model_types[] = {
       R"("qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "rope_interleave": true, "v_head_dim": 128)"},
   {"zamba",                {3712, 76,  16, 16,    4096}, family::zamba, R"("attn_layer_offset": 4)"},
   {"zamba2",               {2560, 54,  32,  0,    4096}, family::zamba2,
-      R"("use_mem_rope": false, "hybrid_layer_ids": [6, 12, 18, 24, 30, 36, 42, 47, 51])"},
+      R"("use_mem_rope": false, "use_long_context": false, "hybrid_layer_ids": [6, 12, 18, 24, 30, 36, 42, 47, 51])"},
   {"zaya",                 {2048, 40,   8,  2,  131072}, family::zaya,
       R"("head_dim": 128, "rope_parameters": {"hybrid": {"rope_theta": 5e6, "partial_rotary_factor": 0.5},
          "hybrid_sliding": {"rope_theta": 1e4, "partial_rotary_factor": 0.5}})"},

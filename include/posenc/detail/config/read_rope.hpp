@@ -104,21 +104,33 @@ class RopeReader {
   bool is_flat() const { return !config_["rope_parameters"][rope_.global_entry]; }
   bool are_defaults() const { return !config_.given()["rope_parameters"] && config_["rope_scaling"].has_no_elements(); }
 
+  /// A key of the rope_parameters that a rope_scaling has replaced. It still beats a default.
+  Setting replaced(std::string_view key) const {
+    const Setting all = config_.given()["rope_parameters"];
+    const Setting entry = all.member(kind_ == LayerKind::sliding ? rope_.local_entry : rope_.global_entry);
+    const bool whole = rope_.sharing == RopeSharing::shared;
+    return config_["rope_scaling"].has_no_elements() ? all.absent() : (whole ? all : entry).member(key);
+  }
+
   double theta() const {
     const bool local = kind_ == LayerKind::sliding && !rope_.local_theta.front().empty();
-    const Setting inner = parameters_["rope_theta"], outer = config_.any_of(local ? rope_.local_theta : rope_.theta);
+    const Spellings& keys = local ? rope_.local_theta : rope_.theta;
+    const Setting inner = parameters_["rope_theta"], outer = config_.any_of(keys);
     // The config's own word beats a default, and a theta that serves only some layers beats one that serves all.
     const bool outer_wins = rope_.sharing == RopeSharing::compressed_scaled
                                 ? is_flat()
-                                : is_flat() && are_defaults() && config_.given()["rope_theta"];
+                                : is_flat() && are_defaults() && config_.stated({"rope_theta"});
     if (inner && !outer_wins) return read_theta(inner);
+    if (!config_.stated(keys) && replaced("rope_theta")) return read_theta(replaced("rope_theta"));
     if (outer) return read_theta(outer);
     return rope_.sharing == RopeSharing::by_layer_type ? read_theta(inner) : RopeOptions{}.theta;
   }
 
   Setting fraction() const {
     const Setting inner = parameters_["partial_rotary_factor"];
-    return inner ? inner : config_.any_of(rope_.fraction);
+    if (inner) return inner;
+    const Setting earlier = replaced("partial_rotary_factor");
+    return earlier && !config_.stated(rope_.fraction) ? earlier : config_.any_of(rope_.fraction);
   }
 
   Index fraction_of(Index head_dim) const {
@@ -141,7 +153,7 @@ class RopeReader {
     return even(head_dim, config_["head_dim"] ? config_["head_dim"] : config_.any_of(traits_.keys.width));
   }
 
-  Index length() const { return config_.any_of(traits_.keys.length).whole(2, max_context); }
+  Index length() const { return longest_context(config_, traits_, 2); }
 
   Index original_length() const {
     constexpr std::string_view key = "original_max_position_embeddings";
@@ -196,8 +208,8 @@ class RopeReader {
     if (s.attention_factor) return s;
     if (rope_.sharing == RopeSharing::compressed_scaled && is_flat()) {
       s.attention_factor = 1;
-    } else if (const double all = weight("mscale_all_dim"), turned = weight("mscale"); all != 0 && turned != 0) {
-      s.attention_factor = magnitude(s.factor, turned) / magnitude(s.factor, all);
+    } else if (const double all = weight("mscale_all_dim"); all != 0 && weight("mscale") != 0) {
+      s.attention_factor = magnitude(s.factor, weight("mscale")) / magnitude(s.factor, all);
     }
     return s;
   }
@@ -226,8 +238,8 @@ class RopeReader {
   std::vector<Index> pair_axes(Index pairs) const {
     if (rope_.axes == MultiAxis::no) return {};
     constexpr Index axes = 3;  // time, height, width
-    const Setting sections =
-        parameters_["mrope_section"] ? parameters_["mrope_section"] : config_.usual("mrope_section");
+    const Setting inner = parameters_["mrope_section"] ? parameters_["mrope_section"] : replaced("mrope_section");
+    const Setting sections = inner ? inner : config_["mrope_section"];
     std::vector<Index> counts, result;
     for (const Setting& count : sections.list(axes, axes)) counts.push_back(count.whole(0, max_head_dim));
     if (rope_.axes == MultiAxis::round_robin) {

@@ -30,7 +30,9 @@ class StackReader {
     std::vector<LayerPlan> plans;
     for (Index i = 0; i < layers_; ++i) {
       LayerPlan& layer = plans.emplace_back(read_layer({i, kinds[to_size(i)], overrides[to_size(i)]}));
-      if (layer.has_attention) AttentionReader(config_, traits_, kinds, i, layer).read();
+      if (!layer.has_attention) continue;
+      AttentionReader(config_, traits_, kinds, i, layer).read();
+      if (traits_.amend != nullptr) traits_.amend(config_, layer);
     }
     return plans;
   }
@@ -44,12 +46,15 @@ class StackReader {
 
   bool is_given(const Spellings& keys) const { return !keys.front().empty() && config_.any_of(keys); }
   Index width() const { return config_.any_of(keys_.width).whole(1, max_width); }
-  Index length() const { return config_.any_of(keys_.length).whole(1, max_context); }
+  Index length() const { return longest_context(config_, traits_, 1); }
 
   Index count_layers() const {
     if (!keys_.layers.front().empty()) {
       const Index each = traits_.attentions_per_layer;
-      return config_.any_of(keys_.layers).whole(1, max_layers / each) * each;
+      const Setting count = config_.any_of(keys_.layers);
+      // LongCat's num_hidden_layers counts the attentions.
+      if (each > 1 && count.name().ends_with("num_hidden_layers")) return count.whole(each, max_layers) / each * each;
+      return count.whole(1, max_layers / each) * each;
     }
     if (is_given(traits_.layers.list)) return std::ssize(config_.any_of(traits_.layers.list).list(1, max_layers));
     const Setting letters = config_[traits_.layers.key];
@@ -185,9 +190,14 @@ class StackReader {
 
   void read_window(const Site& site, LayerPlan& layer) const {
     if (site.kind != LayerKind::sliding && traits_.window != WindowRule::every_layer) return;
-    const Setting given = config_.nullable(traits_.window_key);
+    // ModernBERT's sliding_window is one side of its local_attention, and overrules it.
+    const bool halved = traits_.window == WindowRule::half || traits_.window == WindowRule::half_inclusive;
+    const Setting side = config_.given()["sliding_window"];
+    const bool by_side = halved && side.is_whole_between(1, max_context / 2);
+    const Setting given = by_side ? side : config_.nullable(traits_.window_key);
     if (!given || config_.is_off("use_sliding_window")) return;
-    const Index size = given.whole(traits_.window == WindowRule::half ? 2 : 1, max_context);
+    const Index size =
+        by_side ? 2 * side.whole(1, max_context) : given.whole(traits_.window == WindowRule::half ? 2 : 1, max_context);
     const Index edge = is_mirrored() ? 1 : 0;
     if (sees_both_sides()) {
       layer.window = size / 2 + 1 + edge;

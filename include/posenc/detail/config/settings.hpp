@@ -1,8 +1,10 @@
 // The only way from JSON to a number: each value is taken with its type and range, and a wrong one is an Error that
-// names its key. Types are tested first, so nlohmann::json never throws.
+// names its key. Types are tested first, so nlohmann::json never throws. Taking a value marks it as read; a test
+// whose name starts with `is` or `has` does not.
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -13,6 +15,7 @@
 
 #include "../base/check.hpp"
 #include "json_tree.hpp"
+#include "spellings.hpp"
 
 namespace posenc::detail {
 
@@ -27,11 +30,14 @@ inline constexpr double least_factor = 1e-9, most_factor = 1e9;
 /// The names of one key, the strongest first. Empty ones are skipped.
 using Spellings = std::array<std::string_view, 2>;
 
+/// For each place in a JsonTree, whether its value has been taken.
+using ReadMarks = std::vector<bool>;
+
 /// One value of a config. It is false where the key is missing or null.
 class Setting {
  public:
-  Setting(const Check& check, std::optional<JsonValue> json, std::string name)
-      : check_(check), json_(json), name_(std::move(name)) {}
+  Setting(const Check& check, std::optional<JsonValue> json, std::string name, ReadMarks* marks = nullptr)
+      : check_(check), json_(json), name_(std::move(name)), marks_(marks) {}
 
   explicit operator bool() const { return exists() && !is_null(); }
   bool exists() const { return json_.has_value(); }
@@ -44,7 +50,23 @@ class Setting {
   }
   bool has_no_elements() const { return !*this || (json_->is_container() && json_->length() == 0); }
   bool equals(std::string_view word) const { return is(JsonKind::string) && text() == word; }
+  bool spells(std::string_view word) const { return is(JsonKind::string) && json_->text() == word; }
+  bool is_switch(bool on) const { return is_flag() && is_true() == on; }
+  bool was_read() const { return exists() && marks_ != nullptr && (*marks_)[json_->place()]; }
   const std::string& name() const { return name_; }
+
+  bool is_between(double least, double most) const {
+    return is_number() && is_finite(number()) && least <= number() && number() <= most;
+  }
+
+  /// To the digits that a float keeps.
+  template <class Number>
+  bool is_about(Number expected) const {
+    const auto value = static_cast<double>(expected);
+    return is_between(value - 1e-7 * std::abs(value), value + 1e-7 * std::abs(value));
+  }
+
+  bool is_same_as(const Setting& other) const { return exists() && other.exists() && is_same(*json_, *other.json_); }
 
   /// `rule` completes "KEY must ...".
   template <class... Values>
@@ -59,11 +81,13 @@ class Setting {
 
   Index whole(Index least, Index most) const {
     require(is_whole_between(least, most), "be a whole number between {} and {}", least, most);
+    mark();
     return static_cast<Index>(number());
   }
 
   double real(double least, double most) const {
     require(is_between(least, most), "be a number between {} and {}", least, most);
+    mark();
     return number();
   }
 
@@ -72,17 +96,20 @@ class Setting {
 
   bool flag() const {
     require(is_flag(), "be true or false");
-    return is(JsonKind::boolean) ? json_->scalar().get<bool>() : number() == 1;
+    mark();
+    return is_true();
   }
 
   std::string_view text() const {
     require(is(JsonKind::string), "be a string");
+    mark();
     return json_->text();
   }
 
   std::vector<Setting> list(Index least, Index most) const {
     const bool fine = is(JsonKind::array) && to_size(least) <= json_->length() && json_->length() <= to_size(most);
     require(fine, "be a list of {} values", least == most ? to_text(least) : filled_in("{} to {}", least, most));
+    mark();
     std::vector<Setting> items;
     while (items.size() < json_->length()) {
       const JsonValue next = items.empty() ? json_->item(0) : items.back().json_->next_item();
@@ -102,11 +129,13 @@ class Setting {
   Setting of_layer(Index index, Index layers) const {
     require(is(JsonKind::array) && json_->length() >= to_size(layers), "be a list with a value for each of {} layers",
             layers);
+    mark();
     return item(index);
   }
 
   std::vector<std::string> keys(Index most) const {
     require(is(JsonKind::object) && json_->length() <= to_size(most), "be an object of at most {} keys", most);
+    mark();
     std::vector<std::string> all;
     for (std::size_t index = 0; index < json_->length(); ++index) all.emplace_back(json_->key(index));
     return all;
@@ -115,23 +144,24 @@ class Setting {
   /// A member of this object, or with dots a member's member. A missing object has missing members.
   Setting operator[](std::string_view path) const {
     const std::size_t dot = path.find('.');
-    const std::string key(path.substr(0, dot));
     require(!*this || is(JsonKind::object), "be an object");
-    const Setting member(check_, *this ? json_->member(key) : std::nullopt, name_.empty() ? key : name_ + "." + key);
-    return dot == std::string_view::npos ? member : member[path.substr(dot + 1)];
+    const Setting found = member(path.substr(0, dot));
+    return dot == std::string_view::npos ? found : found[path.substr(dot + 1)];
+  }
+
+  /// Missing unless this is an object with that very key.
+  Setting member(std::string_view key) const { return named(key, is_object() ? json_->member(key) : std::nullopt); }
+
+  /// Calls visit(key, value), if this is an object.
+  template <class Visit>
+  void for_each_member(const Visit& visit) const {
+    const std::size_t count = is_object() ? json_->length() : 0;
+    for (std::size_t i = 0; i < count; ++i) visit(json_->key(i), named(json_->key(i), json_->value_of_key(i)));
   }
 
   /// Another value under this one's name.
   Setting with_value(JsonValue json) const { return {check_, json, name_}; }
   Setting absent() const { return {check_, std::nullopt, name_}; }
-
- private:
-  bool is(JsonKind kind) const { return exists() && json_->kind() == kind; }
-  double number() const { return json_->scalar().get<double>(); }
-
-  bool is_between(double least, double most) const {
-    return is_number() && is_finite(number()) && least <= number() && number() <= most;
-  }
 
   std::string shown() const {
     constexpr std::size_t longest = 60;
@@ -145,9 +175,27 @@ class Setting {
     return all.size() <= longest ? all : all.substr(0, longest) + "...";
   }
 
+ private:
+  bool is(JsonKind kind) const { return exists() && json_->kind() == kind; }
+  bool is_true() const { return is(JsonKind::boolean) ? json_->scalar().get<bool>() : number() == 1; }
+  double number() const { return json_->scalar().get<double>(); }
+
+  void mark() const {
+    if (marks_ != nullptr) (*marks_)[json_->place()] = true;
+  }
+
+  /// The name is fit to print, whatever the key holds.
+  Setting named(std::string_view key, std::optional<JsonValue> json) const {
+    constexpr std::size_t longest = 60;
+    std::string name = name_.empty() ? "" : name_ + ".";
+    for (const char letter : key.substr(0, longest)) name += ' ' <= letter && letter <= '~' ? letter : '?';
+    return {check_, json, key.size() > longest ? name + "..." : name, marks_};
+  }
+
   Check check_;
   std::optional<JsonValue> json_;
   std::string name_;
+  ReadMarks* marks_;
 };
 
 /// Two objects read as one: what is given, and behind it the defaults.
@@ -157,18 +205,22 @@ class Settings {
 
   const Setting& given() const { return given_; }
   Setting usual(std::string_view key) const { return defaults_[key]; }
+  Setting usual_member(std::string_view key) const { return defaults_.member(key); }
 
   /// Null reads as absent.
   Setting operator[](std::string_view key) const { return any_of({key}); }
 
   Setting any_of(const Spellings& keys) const {
-    for (const Setting* object : {&given_, &defaults_}) {
-      for (const std::string_view key : keys) {
-        if (key.empty()) continue;
-        if (Setting found = (*object)[key]) return found;
-      }
-    }
+    if (Setting found = stated(keys)) return found;
+    if (Setting found = first_in(defaults_, keys)) return found;
     return given_[keys.front()];
+  }
+
+  /// What the config itself says, under these names or else under those of other types.
+  Setting stated(const Spellings& keys) const {
+    if (Setting found = first_in(given_, keys)) return found;
+    const Synonyms* others = synonyms_of(keys.front());
+    return others == nullptr ? given_.absent() : first_in(given_, others->keys);
   }
 
   /// For the keys where null turns the default off.
@@ -188,6 +240,15 @@ class Settings {
   bool is_off(std::string_view key) const { return has_own(key) && !(*this)[key].flag(); }
 
  private:
+  template <class Keys>
+  static Setting first_in(const Setting& object, const Keys& keys) {
+    for (const std::string_view key : keys) {
+      if (key.empty()) continue;
+      if (Setting found = object[key]) return found;
+    }
+    return object.absent();
+  }
+
   Setting given_, defaults_;
 };
 

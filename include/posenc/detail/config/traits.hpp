@@ -1,6 +1,7 @@
 // What only a model's code knows about it, as data. Every default is what Llama does.
 #pragma once
 
+#include <array>
 #include <string_view>
 
 #include "../../encodings/pair_layout.hpp"
@@ -132,6 +133,8 @@ enum class Quirk {
   weighted_norm_after_rope,
 };
 
+struct LayerPlan;
+
 struct Traits {
   Scheme scheme = Scheme::rope;
   hf::Stack stack = hf::Stack::decoder;
@@ -148,7 +151,15 @@ struct Traits {
   std::string_view table_width = {};  // the key, where the table is narrower than the model
   SinkLogits sinks = SinkLogits::none;
   Quirk quirk = Quirk::none;
+  void (*amend)(const Settings& config, LayerPlan& layer) = nullptr;  // the last step, for what no trait says
+  std::array<std::string_view, 6> idle_keys = {};  // they look positional, and change no layer of this type
 };
+
+/// Zamba2's use_long_context overrules the config's length.
+inline Index longest_context(const Settings& config, const Traits& traits, Index least) {
+  constexpr Index long_context = 16384;
+  return config.is_on("use_long_context") ? long_context : config.any_of(traits.keys.length).whole(least, max_context);
+}
 
 inline hf::Stack stack_of(const Settings& config, const Traits& traits) {
   return config.is_on("is_decoder") ? hf::Stack::decoder : traits.stack;
