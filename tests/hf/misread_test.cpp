@@ -102,6 +102,7 @@ TEST(Misread, ABorrowedTypeRefusesWhatItsRulesLack) {
   POSENC_EXPECT_ERROR(
       borrowing("roberta", R"("n_layer": 3, "max_position_embeddings": 514, "relative_attention_num_buckets": 32)"),
       "relative_attention_num_buckets");
+  EXPECT_EQ(borrowing("jamba", sizes + R"("rope_theta": 1e4, "attn_layer_offset": 0)").notes().size(), 1U);
   EXPECT_EQ(borrowing("glm", sizes + R"("rope_ratio": 1, "rotary_dim": 64)").layers(), 3);
 }
 

@@ -64,6 +64,7 @@ inline bool agrees_on_window(const ReadRow& row, std::string_view key, const Set
   });
 }
 
+/// `key` is empty for one that stands where the type does not look for it.
 inline bool agrees_on(Quantity quantity, const ReadRow& row, std::string_view key, const Setting& value) {
   const Traits& traits = row.traits;
   const Spellings& own = own_spellings(traits, quantity);
@@ -132,6 +133,7 @@ inline std::optional<bool> agrees_on_feature(const ReadRow& row, std::string_vie
   if (is("alibi", "use_alibi")) return value.is_switch(row.has<AlibiPlan>());
   if (is("rope", "rotary", "use_rope")) return value.is_switch(row.has<RopePlan>());
   if (is("causal", "is_causal")) return row.any_layer([&](const LayerPlan& l) { return value.is_switch(l.causal); });
+  if (is("is_decoder")) return value.is_switch(false) || row.any_layer([](const LayerPlan& l) { return l.causal; });
   if (is("rope_interleave", "rope_interleaved", "rotary_interleaved", "rotary_emb_interleaved")) {
     return row.any_rope([&](const RopeOptions& r) { return value.is_switch(r.layout == PairLayout::interleaved); });
   }
@@ -153,9 +155,10 @@ inline std::optional<bool> agrees_on_feature(const ReadRow& row, std::string_vie
   if (is("scale_attn_weights")) {
     return row.any_layer([&](const LayerPlan& layer) { return value.is_switch(layer.scale != 1); });
   }
+  if (is("attention_chunk_size")) return some([](const LayerPlan& layer) { return layer.window.value_or(0); });
   if (is("rope_ratio", "rotary_scaling_factor")) return value.is_about(1);
-  if (is("alibi_starting_size", "attention_chunk_size", "attn_logit_softcapping", "block_configs", "mrope_section",
-         "no_rope_layers", "position_encoding_2d", "relative_attention", "relative_attention_num_buckets",
+  if (is("alibi_starting_size", "attn_logit_softcapping", "block_configs", "mrope_section", "no_rope_layers",
+         "position_encoding_2d", "relative_attention", "relative_attention_num_buckets",
          "scale_attn_by_inverse_layer_idx", "use_bidirectional_attention", "use_dynamic_ntk", "use_logn_attn")) {
     return value.is_switch(false);
   }
@@ -164,8 +167,9 @@ inline std::optional<bool> agrees_on_feature(const ReadRow& row, std::string_vie
 
 /// Keys whose place in the type the reader knows, and that a switch or a list of the layers has made idle.
 inline bool is_idle_in_type(const ReadRow& row, std::string_view key, const Setting& value) {
-  const Traits& traits = row.traits;
-  if (row.config.usual_member(key).exists() || key == traits.layers.key) return true;
+  if (is_among(row.traits.idle_keys, key) || key == row.traits.layers.key) return true;
+  if (synonyms_of(key) != nullptr) return false;
+  if (row.config.usual_member(key).exists()) return key != "rotary_dim";
   if (key == "use_sliding_window") return value.is_switch(false) || row.may_have_windows();
   if (key == "max_window_layers") return !row.config.given()["use_sliding_window"].is_switch(true);
   if (key == "sliding_window_pattern") return row.may_have_windows() && row.config.given()["layer_types"];

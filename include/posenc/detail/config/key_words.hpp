@@ -21,18 +21,18 @@ inline constexpr std::string_view words_of_attention[] = {
 
 /// What a Layer leaves to its caller: norms, projections, other blocks and towers, training and kernels.
 inline constexpr std::string_view words_of_other_parts[] = {
-  "adapter", "allocate", "aux", "embd", "fusion", "hash", "indexer", "pooler", "reward", "audio", "bias", "conv", "cross", "dense", "dropout", "expert", "experts", "ffn", "final", "flash", "fp32",
-  "image", "impl", "implementation", "index", "kernel", "layerdrop", "layernorm", "linear", "lm", "ln", "lora", "mamba",
-  "mlp", "moe", "mtp", "nextn", "norm", "out", "output", "parallel", "pdrop", "projector", "router", "ssm", "video",
-  "vision"};
+  "adapter", "allocate", "audio", "aux", "bias", "conv", "cross", "dense", "dropout", "embd", "expert", "experts",
+  "ffn", "final", "flash", "fp32", "fusion", "hash", "image", "impl", "implementation", "index", "indexer", "kernel",
+  "layerdrop", "layernorm", "linear", "lm", "ln", "lora", "mamba", "mlp", "moe", "mtp", "nextn", "norm", "out",
+  "output", "parallel", "pdrop", "pooler", "projector", "reward", "router", "ssm", "video", "vision"};
 
 /// Keys with a suspect word that change no Layer in any type that has them.
 inline constexpr std::string_view harmless_keys[] = {
   "attention_hidden_size", "attention_in_multiplier", "attention_value_scale", "attn_uses_sequence_id",
-  "chunk_size_feed_forward", "full_attn_alpha_factor", "full_attn_beta_factor", "hidden_size_per_layer_input",
-  "finetuned", "learnable_sink_init", "n_ctx",
-  "num_sparse_decoder_layers", "num_sparse_encoder_layers", "pad_head_dim_to_multiple_of", "pruned_heads",
-  "reorder_and_upcast_attn", "use_memory_efficient_attention", "use_weighted_layer_sum", "vocab_size_per_layer_input"};
+  "chunk_size_feed_forward", "finetuned", "full_attn_alpha_factor", "full_attn_beta_factor",
+  "hidden_size_per_layer_input", "learnable_sink_init", "n_ctx", "num_sparse_decoder_layers",
+  "num_sparse_encoder_layers", "pad_head_dim_to_multiple_of", "pruned_heads", "reorder_and_upcast_attn",
+  "use_memory_efficient_attention", "use_weighted_layer_sum", "vocab_size_per_layer_input"};
 // clang-format on
 
 template <class Words>
@@ -48,7 +48,7 @@ bool has_word_among(const Words& words, std::string_view key) {
 /// A name that starts with an underscore is transformers' own bookkeeping.
 inline bool looks_positional(std::string_view key) {
   if (key.starts_with('_')) return false;
-  if (has_word_among(words_of_position, key)) return true;
+  if (has_word_among(words_of_position, key) || key == "block_configs" || key == "is_decoder") return true;
   return has_word_among(words_of_attention, key) && !has_word_among(words_of_other_parts, key);
 }
 

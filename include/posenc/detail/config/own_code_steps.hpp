@@ -33,8 +33,9 @@ inline bool is_alibi_bert(const Setting& config) {
 inline bool is_rotary_roberta(const Setting& config) { return config["position_embedding_type"].spells("rotary"); }
 
 inline bool has_nomics_keys(const Setting& config) {
-  for (const char* key : {"n_embd", "n_head", "n_layer", "rotary_emb_base", "rotary_emb_fraction",
-                          "rotary_emb_interleaved", "rotary_emb_scale_base", "rotary_scaling_factor"}) {
+  for (const char* key :
+       {"n_embd", "n_head", "n_layer", "rotary_emb_base", "rotary_emb_fraction", "rotary_emb_interleaved",
+        "rotary_emb_scale_base", "rotary_head_dim", "rotary_scaling_factor"}) {
     if (config[key]) return true;
   }
   return false;
@@ -87,8 +88,9 @@ inline void minicpm(const Settings& config, LayerPlan& layer) {
     layer.unhandled.emplace_back("sees only some blocks of keys in a long input (sparse_config)");
 }
 
-/// Its "yarn" is LongRoPE with YaRN's attention factor.
+/// Its mask admits the distance equal to sliding_window, and its "yarn" is LongRoPE with YaRN's attention factor.
 inline void phi3_v(const Settings& config, LayerPlan& layer) {
+  if (layer.window && layer.causal) ++*layer.window;
   RopeOptions& rope = rope_in(layer);
   const LongRope* given = rope.scaling.get_if<LongRope>();
   if (given == nullptr || given->attention_factor || !config["rope_scaling"]["type"].spells("yarn")) return;

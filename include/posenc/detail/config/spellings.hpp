@@ -10,6 +10,8 @@ namespace posenc::detail {
 
 enum class Quantity { width, layers, heads, kv_heads, head_dim, length, theta, fraction, window };
 
+inline bool is_of_rope(Quantity quantity) { return quantity == Quantity::theta || quantity == Quantity::fraction; }
+
 struct Synonyms {
   Quantity quantity;
   std::array<std::string_view, 7> keys;
