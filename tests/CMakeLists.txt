@@ -70,6 +70,11 @@ add_executable(attention_sweep EXCLUDE_FROM_ALL hf/sweep.cpp)
 target_link_libraries(attention_sweep PRIVATE posenc_test_support)
 target_precompile_headers(attention_sweep REUSE_FROM posenc_test_support)
 
+# Likewise, for tests/reference/hf/census.
+add_executable(family_census EXCLUDE_FROM_ALL hf/census.cpp)
+target_link_libraries(family_census PRIVATE posenc_test_support)
+target_precompile_headers(family_census REUSE_FROM posenc_test_support)
+
 foreach(list_file IN LISTS own_builds)
   cmake_path(GET list_file PARENT_PATH folder)
   add_subdirectory(${folder})

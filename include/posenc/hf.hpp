@@ -22,6 +22,7 @@ namespace posenc::hf {
 
 struct ConfigOptions {
   std::string treat_as = {};  ///< a known model type, by whose rules the config is read whatever it calls itself
+  std::string tower = {};     ///< "vision" or "audio": that part of a multimodal model, and not its language model
 };
 
 /// An immutable value. The whole config is checked when it is read. `stack` may be left out if the model has only one.
@@ -46,7 +47,8 @@ class Config : public detail::PlannedModel {
 
  private:
   Config(const detail::Check& check, std::string_view text, const ConfigOptions& options)
-      : PlannedModel(detail::read_model(check, detail::parse_config_text(check, text), options.treat_as), calls) {}
+      : PlannedModel(detail::read_model(check, detail::parse_config_text(check, text), options.treat_as, options.tower),
+                     calls) {}
 
   static constexpr Calls calls = {"hf::Config::layers", "hf::Config::has_attention", "hf::Config::layer"};
 };

@@ -247,43 +247,5 @@ TEST(ConfigDifferences, TheScaleLeavesOutLongCatsLowRankFactors) {
   EXPECT_EQ(layer_of("longcat_flash", R"("qk_nope_head_dim": 48, "qk_rope_head_dim": 16)").scale, 0.125);
 }
 
-/// The names in backquotes, in the rows of the table under a heading of docs/configs.md.
-std::set<std::string> documented_types(const std::string& heading) {
-  std::ifstream page(POSENC_SOURCE_DIR "/docs/configs.md");
-  std::set<std::string> names;
-  bool inside = false;
-  for (std::string line; std::getline(page, line);) {
-    if (line.starts_with('#')) inside = line == heading;
-    if (!inside || !line.starts_with('|')) continue;
-    for (std::size_t open = line.find('`'); open != std::string::npos;) {
-      const std::size_t close = line.find('`', open + 1);
-      names.insert(line.substr(open + 1, close - open - 1));
-      open = close == std::string::npos ? close : line.find('`', close + 1);
-    }
-  }
-  return names;
-}
-
-template <class... Tables>
-std::set<std::string> names_in(const Tables&... tables) {
-  std::set<std::string> names;
-  const auto add = [&](const auto& table) {
-    for (const auto& row : table) names.emplace(row.name);
-  };
-  (add(tables), ...);
-  return names;
-}
-
-TEST(ConfigTable, IsWhatTheManualLists) {
-  EXPECT_EQ(documented_types("## Model types"), names_in(detail::model_types, detail::wrappers));
-  EXPECT_EQ(documented_types("### Refused types"), names_in(detail::refused_types));
-}
-
-TEST(ConfigTable, HasDefaultsInValidJson) {
-  for (const detail::ModelType& type : detail::model_types) {
-    EXPECT_TRUE(nlohmann::json::accept(std::string("{").append(type.defaults).append("}"))) << type.name;
-  }
-}
-
 }  // namespace
 }  // namespace posenc::test::configs

@@ -12,6 +12,7 @@
 
 #include <gtest/gtest.h>
 
+#include "family_judge.hpp"
 #include "observe.hpp"
 
 namespace reference_types {
@@ -33,7 +34,7 @@ constexpr std::string_view ignored_rotary_dim = "transformers ignores rotary_dim
 constexpr std::string_view on_projection = "the measurement includes a constant that belongs to a projection";
 constexpr std::string_view own_mrope = "an M-RoPE scheme of its own";
 constexpr std::string_view bias_from_states = "a relative bias computed from the hidden states";
-constexpr std::string_view no_row = "not in the table of model types";
+constexpr std::string_view no_keys = "it has no keys of its own";
 constexpr std::string_view needs_text_config = "without text_config, the reader does not guess the language model";
 constexpr std::string_view uneven_window = "an even window sees one key more ahead than behind";
 
@@ -51,6 +52,7 @@ const std::vector<Difference> differences = {
     {"minimax_m3_vl_text", "varied", "rotation", ignored_rotary_dim},
     {"minimax_m3_vl_text", "saved", "rotation", ignored_rotary_dim},
     {"longcat_flash", "", "scale", on_projection},
+    {"hrm_text", "", "layers", "the measurement has only the passes through the lower of its two stacks"},
     {"moshi", "", "window", "transformers leaves the window out of the mask"},
 
     {"glm4_moe", "bare", "refused", "the class's default heads do not divide its default width"},
@@ -62,7 +64,6 @@ const std::vector<Difference> differences = {
     {"t5gemma2", "saved", "refused", uneven_window},
     {"trocr", "sinusoidal", "refused", "only its learned table is supported"},
 
-    {"cohere_compass_text", "", "refused", own_mrope},
     {"hunyuan_vl", "", "refused", own_mrope},
     {"hunyuan_vl_text", "", "refused", own_mrope},
     {"cpmant", "", "refused", "a bias by segment and position"},
@@ -70,14 +71,8 @@ const std::vector<Difference> differences = {
     {"prophetnet", "", "refused", bias_from_states},
     {"reformer", "", "refused", "axial tables and hashed attention"},
     {"xlnet", "", "refused", "queries are scored against relative embeddings"},
-    {"gemma4_assistant", "", "refused", no_row},
-    {"gemma4_unified_assistant", "", "refused", no_row},
-    {"hrm_text", "", "refused", no_row},
-    {"musicgen", "", "refused", no_row},
-    {"musicgen_melody", "", "refused", no_row},
-    {"qwen4_exp", "", "refused", no_row},
-    {"qwen4_exp_text", "", "refused", no_row},
-    {"roformer", "", "refused", no_row},
+    {"gemma4_assistant", "", "refused", no_keys},
+    {"gemma4_unified_assistant", "", "refused", no_keys},
 };
 
 /// Falcon rounds its slopes to bfloat16, whose half spacing is 2^-8 of a value at most.
@@ -291,7 +286,8 @@ const Difference* difference_for(const std::string& type, const std::string& var
   return entry == differences.end() ? nullptr : &*entry;
 }
 
-/// The configs that transformers ran, and for each other causal type a bare one, which the reader must refuse.
+/// The configs that transformers ran, and for each other causal type that families_test.cpp does not check a bare
+/// one, which the reader must refuse.
 Json records_to_read(const Json& data) {
   auto unmeasured = data.at("causal_types").get<std::set<std::string>>();
   Json records = Json::array();
@@ -299,6 +295,10 @@ Json records_to_read(const Json& data) {
     if (record.contains("failure")) continue;
     records.push_back(record);
     unmeasured.erase(record.at("type").get<std::string>());
+  }
+  for (const Json& family : families::records()) {
+    unmeasured.erase(family.at("type").get<std::string>());
+    for (const Json& part : family.at("parts")) unmeasured.erase(part.at("type").get<std::string>());
   }
   for (const std::string& type : unmeasured) {
     records.push_back({{"type", type}, {"variant", "bare"}, {"config", {{"model_type", type}}}});
@@ -337,16 +337,6 @@ TEST(ModelTypes, MatchTransformers) {
   const auto passing = std::count_if(causal.begin(), causal.end(), passes);
   RecordProperty("causal_types_that_pass", static_cast<int>(passing));
   EXPECT_GE(passing, 140);
-}
-
-TEST(ModelTypes, AllThatAreSupportedWereMeasured) {
-  const Json data = load_reference("model_types.json");
-  std::set<std::string, std::less<>> measured;
-  for (const Json& record : data.at("configs")) {
-    if (record.contains("stacks")) measured.insert(record.at("type").get<std::string>());
-  }
-  for (const auto& row : posenc::detail::model_types) EXPECT_TRUE(measured.contains(row.name)) << row.name;
-  for (const auto& row : posenc::detail::wrappers) EXPECT_TRUE(measured.contains(row.name)) << row.name;
 }
 
 }  // namespace

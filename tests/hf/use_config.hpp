@@ -28,7 +28,12 @@ inline void run_one_token(const hf::Layer<float>& layer) {
     encode_embeddings(layer.encoding, View<float, 3>(x.data(), {1, 1, d_model}), position);
     encode_queries(layer.encoding, View<float, 4>(q.data(), {1, 1, 1, layer.head_dim}), position);
     encode_keys(layer.encoding, View<float, 4>(k.data(), {1, 1, 1, layer.head_dim}), position);
-    add_bias(layer.encoding, View<float, 4>(scores.data(), {1, layer.heads, 1, 1}), position, {});
+    const View<float, 4> one_score(scores.data(), {1, layer.heads, 1, 1});
+    if (limits.exact_axes) {
+      add_bias(layer.encoding, one_score, Positions::grid({1, 1}), Positions::grid({1, 1}));
+    } else if (layer.encoding.get_if<RelativeKeys<float>>() == nullptr) {  // its bias depends on q
+      add_bias(layer.encoding, one_score, position, {});
+    }
   } catch (const Error& error) {
     demand(false, error.what());
   }

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 import transformers
+from family_list import PARTS
 from recorder import Attended, Recorder
 from safetensors.torch import save_file
 from scenes import SPECIAL_SCENES, Scene, at_once, usual_scene
@@ -97,6 +98,8 @@ def sweep(model_type: str, folder: Path) -> None:
     """A run that fails is written down too, so that the comparison reports it."""
     head: Json = {"type": model_type, "is_causal_type": model_type in CAUSAL_TYPES}
     head |= {"config": {"model_type": model_type}, "stacks": {}}
+    if model_type in UNMEASURED and model_type.removesuffix("_text") in PARTS:  # make_families.py runs it
+        return None
     if model_type in UNMEASURED:
         failure = {"failure": "the recorder does not know its attention"}
         return write(folder / f"{model_type}.tiny.safetensors", head | failure, {})

@@ -17,6 +17,10 @@ inline void require_own_sizes(const ReadRow& row) {
     const Setting given = config.given()[names.front()];
     given.require(!config.any_of(names), rule);
   };
+  for (const char* key : {"image_size", "patch_size", "pretrain_image_size", "max_img_size", "tubelet_size",
+                          "embed_dim", "depths", "num_mel_bins", "max_length", "context_length", "patch_length"}) {
+    if (config.declares(key)) require_stated({key}, false);
+  }
   if (keys.layers.front().empty()) require_stated({row.traits.layers.key}, bool(config.stated(row.traits.layers.list)));
   if (row.traits.head == HeadShape::latent) {
     for (const char* key : {"qk_nope_head_dim", "qk_rope_head_dim", "v_head_dim"}) require_stated({key}, false);

@@ -3,6 +3,7 @@
 
 #include "layer_kinds.hpp"
 #include "own_code_steps.hpp"
+#include "text_steps.hpp"
 #include "traits.hpp"
 
 namespace posenc::detail::family {
@@ -65,8 +66,15 @@ inline constexpr Traits moonshine_decoder{.keys = {.layers = {"decoder_num_hidde
 inline constexpr Traits blt_encoder{.section = "encoder_config", .rope = {interleaved}};
 inline constexpr Traits blt_global{.section = "global_config", .rope = {interleaved}};
 inline constexpr Traits blt_decoder{.section = "decoder_config", .rope = {interleaved}};
+inline constexpr Traits llama_without_head_dim{.keys = {.head_dim = {}}};
+inline constexpr Traits hrm{.keys = {.kv_heads = {}}, .idle_keys = {"num_hidden_layers"}, .amend_stack = steps::hrm};
+inline constexpr Traits esmc{.stack = encoder, .keys = plain_keys};
+inline constexpr Traits roformer{.stack = encoder, .keys = plain_keys, .rope = {interleaved},
+    .quirk = Quirk::no_causal_mask, .amend = steps::roformer};
 
 // RoPE, with one window for all layers.
+inline constexpr Traits privacy_filter{.stack = encoder, .layers = {.full = full_layers::none, .list = {}},
+    .window = WindowRule::inclusive, .rope = {interleaved}, .sinks = SinkLogits::all};
 inline constexpr Traits mixtral{.window = WindowRule::every_layer};
 inline constexpr Traits doge{.window = WindowRule::every_layer, .quirk = Quirk::dynamic_mask,
     .idle_keys = {"keep_window_size"}};
@@ -157,6 +165,10 @@ inline constexpr Traits glm4v{.rope = {.layout = interleaved, .axes = MultiAxis:
 inline constexpr Traits glm4v_moe{.rope = {.axes = MultiAxis::consecutive}};
 inline constexpr Traits qwen3_vl{.rope = {.axes = MultiAxis::round_robin}};
 inline constexpr Traits qwen3_5{.layers = attention_every_4, .rope = {.axes = MultiAxis::round_robin}};
+inline constexpr Traits cohere_compass{.scheme = Scheme::none, .layers = all_global,
+    .fixed_keys = {"rope_scaling", "is_causal"}, .amend_stack = steps::cohere_compass};
+inline constexpr Traits qwen4_exp{.layers = attention_every_4, .rope = {.axes = MultiAxis::round_robin},
+    .unhandled = "sees only the blocks of keys that an indexer ranks highest"};
 
 // Recurrent layers, alone or among attention.
 inline constexpr Spellings block_types = {"layer_types", "layers_block_type"};
@@ -190,8 +202,13 @@ inline constexpr Traits zamba{.scheme = Scheme::none, .keys = {.head_dim = {"hea
 inline constexpr Traits zamba2{.keys = {.head_dim = {}}, .head = HeadShape::doubled,
     .layers = {.full = full_layers::by_number, .others = recurrent, .key = "hybrid_layer_ids", .list = block_types},
     .rope = {.rotated = Rotated::by_use_mem_rope}, .idle_keys = {"chunk_size", "num_query_groups"}};
+inline constexpr Traits glm5_next{.scheme = Scheme::none, .head = HeadShape::latent,
+    .layers = {full_layers::last_of_period, recurrent, 4}, .quirk = Quirk::own_causal_mask};
 
 // Biases.
+inline constexpr Traits mpnet{.scheme = Scheme::none, .stack = encoder, .keys = plain_keys, .amend = steps::mpnet,
+    .fixed_keys = {"relative_attention_num_buckets"},
+    .unhandled = "also has a learned table, with position 0 in row 2"};
 inline constexpr Traits bloom{.scheme = Scheme::alibi,
     .keys = {{"n_embed", "hidden_size"}, {"num_hidden_layers", "n_layer"},
     {"num_attention_heads", "n_head"}, {}, {}, {}}};
@@ -208,6 +225,11 @@ inline constexpr Traits t5_decoder{.scheme = Scheme::t5_bias, .keys = {{"hidden_
 inline constexpr Traits switch_decoder{.scheme = Scheme::t5_bias,
     .keys = {t5_decoder.keys.width, {"num_decoder_layers"}, t5_decoder.keys.heads, {}, t5_decoder.keys.head_dim, {}},
     .scaled = false};
+inline constexpr Traits longt5_encoder{.scheme = Scheme::t5_bias, .stack = encoder, .keys = t5_encoder.keys,
+    .scaled = false, .layers = {.full = full_layers::none, .list = {}}, .window = WindowRule::inclusive,
+    .window_key = {"local_radius"}, .fixed_keys = {"encoder_attention_type"}};
+inline constexpr Traits pix2struct{.scheme = Scheme::t5_bias, .keys = t5_encoder.keys, .scaled = false,
+    .fixed_keys = {"is_decoder", "head_dim"}};
 
 // Learned tables.
 inline constexpr Traits gpt2{.scheme = Scheme::learned, .keys = gpt2_keys};
@@ -239,8 +261,68 @@ inline constexpr Traits blenderbot_encoder{.scheme = Scheme::learned, .stack = e
 inline constexpr Traits blenderbot_decoder{.scheme = Scheme::learned, .keys = decoder_keys};
 inline constexpr Traits whisper_decoder{.scheme = Scheme::learned,
     .keys = {decoder_keys.width, decoder_keys.layers, decoder_keys.heads, {}, {}, {"max_target_positions"}}};
+inline constexpr std::string_view global_tokens =
+    "lets the tokens that its input marks attend globally, through projections of their own";
+inline constexpr Traits longformer{.scheme = Scheme::learned, .stack = encoder, .keys = plain_keys,
+    .offset = TableOffset::after_padding, .unhandled = global_tokens, .amend_stack = steps::longformer};
+inline constexpr Traits led_encoder{.scheme = Scheme::learned, .stack = encoder, .keys = {encoder_keys.width,
+    encoder_keys.layers, encoder_keys.heads, {}, {}, {"max_encoder_position_embeddings"}}, .unhandled = global_tokens,
+    .amend_stack = steps::longformer};
+inline constexpr Traits led_decoder{.scheme = Scheme::learned,
+    .keys = {decoder_keys.width, decoder_keys.layers, decoder_keys.heads, {}, {}, {"max_decoder_position_embeddings"}}};
+inline constexpr Traits flaubert{.scheme = Scheme::learned, .stack = encoder, .keys = xlm.keys,
+    .idle_keys = {"sinusoidal_embeddings"}};
+inline constexpr Traits clip{.scheme = Scheme::learned, .keys = plain_keys};
+inline constexpr Traits blip{.scheme = Scheme::learned, .stack = encoder, .keys = plain_keys,
+    .idle_keys = {"is_decoder"},
+    .unhandled = "is causal where it writes a caption or an answer, which its config does not say"};
+inline constexpr Traits pp_formulanet{.scheme = Scheme::learned, .section = "text_config", .keys = decoder_keys,
+    .offset = TableOffset::two, .idle_keys = {"encoder_attention_heads", "encoder_layers"}};
+inline constexpr Traits decision_transformer{.scheme = Scheme::learned,
+    .keys = {gpt2_keys.width, gpt2_keys.layers, gpt2_keys.heads, {}, {}, {"max_ep_len"}}, .idle_keys = {"n_positions"},
+    .unhandled = "gives the return, the state and the action of a step one position"};
+inline constexpr Traits deberta{.scheme = Scheme::learned, .stack = encoder, .keys = plain_keys,
+    .amend = steps::deberta,
+    .idle_keys = {"max_relative_positions", "position_buckets", "norm_rel_ebd"},
+    .fixed_keys = {"embedding_size", "attention_head_size", "talking_head"}};
+inline constexpr Traits esm{.scheme = Scheme::none, .stack = encoder, .keys = plain_keys, .amend = steps::esm,
+    .idle_keys = {"rope_theta"}};
+inline constexpr Traits mobilebert{.scheme = Scheme::learned, .stack = encoder,
+    .keys = {.width = {"intra_bottleneck_size"}, .kv_heads = {}, .head_dim = {}}, .table_width = "hidden_size",
+    .idle_keys = {"hidden_size", "key_query_shared_bottleneck", "use_bottleneck_attention"},
+    .fixed_keys = {"use_bottleneck"}};
+inline constexpr Traits nystromformer{.scheme = Scheme::learned, .stack = encoder, .keys = plain_keys,
+    .offset = TableOffset::two, .fixed_keys = {"num_landmarks", "segment_means_seq_len"}};
+inline constexpr Traits tapas{.scheme = Scheme::learned, .stack = encoder, .keys = plain_keys,
+    .quirk = Quirk::no_causal_mask, .amend = steps::tapas};
+inline constexpr Traits lxmert{.scheme = Scheme::learned, .stack = encoder,
+    .keys = {.layers = {"l_layers"}, .kv_heads = {}, .head_dim = {}},
+    .idle_keys = {"num_hidden_layers", "r_layers", "x_layers", "visual_pos_dim"}};
+inline constexpr Traits layoutlm{.scheme = Scheme::learned, .stack = encoder, .keys = plain_keys,
+    .idle_keys = {"max_2d_position_embeddings"}, .unhandled = "also has learned tables for the boxes of its tokens"};
+inline constexpr Traits layoutlmv3{.scheme = Scheme::learned, .stack = encoder, .keys = plain_keys,
+    .offset = TableOffset::after_padding, .idle_keys = {"max_2d_position_embeddings", "max_rel_pos", "max_rel_2d_pos",
+    "rel_pos_bins", "rel_2d_pos_bins"},
+    .unhandled = "also has learned tables for the boxes of its tokens, and may add biases by their distances"};
+inline constexpr Traits bros{.scheme = Scheme::learned, .stack = encoder, .keys = plain_keys,
+    .quirk = Quirk::no_causal_mask,
+    .unhandled = "adds the product of q with an embedding of the offset between two boxes"};
+inline constexpr Traits luke{.scheme = Scheme::learned, .stack = encoder, .keys = plain_keys,
+    .offset = TableOffset::after_padding, .idle_keys = {"use_entity_aware_attention"},
+    .unhandled = "also has entities among its tokens, with a table of their own"};
+inline constexpr Traits vilt{.scheme = Scheme::learned, .stack = encoder, .keys = plain_keys,
+    .unhandled = "also has an image among its tokens, with a table of its own"};
+inline constexpr Traits patchtst{.scheme = Scheme::none, .stack = encoder, .keys = {{"hidden_size", "d_model"},
+    plain_keys.layers, plain_keys.heads, {}, {}, {}}, .amend = steps::patchtst,
+    .idle_keys = {"positional_encoding_type", "positional_dropout"}, .fixed_keys = {"channel_attention"}};
 
 // Sinusoidal tables.
+inline constexpr Traits kosmos{.scheme = Scheme::sines_to_the_endpoint, .keys = {{"hidden_size", "embed_dim"},
+    {"num_hidden_layers", "layers"}, {"num_attention_heads", "attention_heads"}, {}, {}},
+    .offset = TableOffset::after_padding, .quirk = Quirk::own_causal_mask};
+inline constexpr Traits kosmos2_5{.scheme = kosmos.scheme, .keys = kosmos.keys, .offset = kosmos.offset};
+inline constexpr Traits tipsv2{.scheme = Scheme::sines_to_the_endpoint, .stack = encoder, .keys = plain_keys};
+inline constexpr Traits videoprism{.scheme = Scheme::sines_then_cosines, .keys = {.kv_heads = {}}};
 inline constexpr Traits ctrl{.scheme = Scheme::sines_then_cosines, .keys = gpt2_keys};
 inline constexpr Traits marian_encoder{.scheme = Scheme::sines_then_cosines, .stack = encoder, .keys = encoder_keys};
 inline constexpr Traits marian_decoder{.scheme = Scheme::sines_then_cosines, .keys = decoder_keys};
@@ -248,6 +330,8 @@ inline constexpr Traits m2m_encoder{.scheme = Scheme::sines_to_the_endpoint, .st
     .offset = TableOffset::after_padding};
 inline constexpr Traits m2m_decoder{.scheme = Scheme::sines_to_the_endpoint, .keys = decoder_keys,
     .offset = TableOffset::after_padding};
+inline constexpr Traits fsmt_decoder{.scheme = Scheme::sines_to_the_endpoint, .keys = decoder_keys,
+    .offset = TableOffset::after_padding, .quirk = Quirk::own_causal_mask};
 inline constexpr Traits xglm{.scheme = Scheme::sines_to_the_endpoint, .keys = {{"hidden_size", "d_model"},
     {"num_hidden_layers", "num_layers"}, {"num_attention_heads", "attention_heads"}, {}, {}},
     .offset = TableOffset::two};

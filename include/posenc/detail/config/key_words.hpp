@@ -28,10 +28,13 @@ inline constexpr std::string_view words_of_other_parts[] = {
 
 /// Keys with a suspect word that change no Layer in any type that has them.
 inline constexpr std::string_view harmless_keys[] = {
-  "attention_hidden_size", "attention_in_multiplier", "attention_value_scale", "attn_uses_sequence_id",
-  "chunk_size_feed_forward", "finetuned", "full_attn_alpha_factor", "full_attn_beta_factor",
-  "hidden_size_per_layer_input", "learnable_sink_init", "n_ctx", "num_sparse_decoder_layers",
-  "num_sparse_encoder_layers", "pad_head_dim_to_multiple_of", "pruned_heads", "reorder_and_upcast_attn",
+  "aligner_num_add_layers", "attention_hidden_size", "attention_in_multiplier", "attention_value_scale",
+  "attn_drop_rate", "attn_uses_sequence_id", "chunk_size_feed_forward", "dropout_positions", "finetuned",
+  "freeze_text_layers", "full_attn_alpha_factor", "full_attn_beta_factor", "heads_per_ngram",
+  "hidden_size_per_layer_input", "layer_scale_init_value", "layer_scale_initial_scale", "learnable_sink_init",
+  "n_ctx", "num_query_tokens", "num_residual_layers", "num_sparse_decoder_layers", "num_sparse_encoder_layers",
+  "pad_head_dim_to_multiple_of", "post_attention_groups", "pruned_heads", "qk_layer_norms", "reorder_and_upcast_attn",
+  "resampler_dim_head", "resampler_heads", "use_auxiliary_head", "use_causal_conv", "use_head",
   "use_memory_efficient_attention", "use_weighted_layer_sum", "vocab_size_per_layer_input"};
 // clang-format on
 

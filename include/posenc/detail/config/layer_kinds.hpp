@@ -35,6 +35,7 @@ inline LayerKind kind_named(const Setting& name) {
       {"global", full},
       {"hybrid", full},
       {"deepseek_sparse_attention", full},
+      {"qwen_sparse_attention", full},
       {"compressed_sparse_attention", full},
       {"heavily_compressed_attention", full},
       {"sliding_attention", sliding},

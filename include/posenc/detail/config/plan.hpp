@@ -12,9 +12,11 @@
 #include "../../encodings/alibi.hpp"
 #include "../../encodings/any_encoding.hpp"
 #include "../../encodings/chain.hpp"
+#include "../../encodings/grid_bias.hpp"
 #include "../../encodings/learnable.hpp"
 #include "../../encodings/nope.hpp"
 #include "../../encodings/query_scale.hpp"
+#include "../../encodings/relative_keys.hpp"
 #include "../../encodings/rope.hpp"
 #include "../../encodings/sinusoidal.hpp"
 #include "../../encodings/t5_bias.hpp"
@@ -33,8 +35,8 @@ struct AlibiPlan {
   double gain = 1;  // multiplies every slope
 };
 
-using EncodingPlan =
-    std::variant<std::monostate, RopePlan, AlibiPlan, T5BiasOptions, SinusoidalOptions, LearnableOptions>;
+using EncodingPlan = std::variant<std::monostate, RopePlan, AlibiPlan, T5BiasOptions, SinusoidalOptions,
+                                  LearnableOptions, GridBiasOptions, RelativeKeysOptions>;
 
 struct LayerPlan {
   bool has_attention = true;
@@ -71,6 +73,8 @@ struct BuildEncoding {
   Any operator()(const T5BiasOptions& options) const { return T5Bias<Scalar>(options); }
   Any operator()(const SinusoidalOptions& options) const { return Sinusoidal<Scalar>(options); }
   Any operator()(const LearnableOptions& options) const { return Learnable<Scalar>(options); }
+  Any operator()(const GridBiasOptions& options) const { return GridBias<Scalar>(options); }
+  Any operator()(const RelativeKeysOptions& options) const { return RelativeKeys<Scalar>(options); }
 
   Any operator()(const AlibiPlan& plan) const {
     std::vector<double> slopes = Alibi<Scalar>(plan.options).slopes();

@@ -1,4 +1,4 @@
-// From a config to its rows of the table, and from those to its stacks.
+// From a config to its rows of the tables, and from those to its stacks.
 #pragma once
 
 #include <algorithm>
@@ -11,8 +11,7 @@
 
 #include "borrowed_sizes.hpp"
 #include "json_text.hpp"
-#include "model_types.hpp"
-#include "own_code.hpp"
+#include "known_types.hpp"
 #include "plan.hpp"
 #include "read_stack.hpp"
 #include "settings.hpp"
@@ -20,27 +19,21 @@
 
 namespace posenc::detail {
 
-template <class Row, std::size_t Count>
-const Row* row_named(const Row (&rows)[Count], std::string_view name) {
-  const Row* found = std::find_if(rows, rows + Count, [&](const Row& row) { return row.name == name; });
-  return found == rows + Count ? nullptr : found;
-}
+/// One reading of a config.
+struct Request {
+  const Setting& root;
+  std::string_view tower = {};
+  bool borrowed = false;  // treat_as names a type that the config does not
+  bool is_main = true;    // keys outside the part's object may have been meant for it
+};
 
-inline bool is_known_type(std::string_view name) {
-  return row_named(model_types, name) != nullptr || row_named(wrappers, name) != nullptr || brings_own_code(name);
-}
-
-inline std::string_view known_type(const Setting& type) {
-  if (const RefusedType* refused = row_named(refused_types, type.text())) {
-    type.refuse("be a supported type, and this one {}", refused->reason);
-  }
-  type.require(is_known_type(type.text()), "be a known type, or else treat_as must name one whose rules it follows");
-  return type.text();
+inline nlohmann::json object_of(std::string_view members) {
+  return nlohmann::json::parse(std::string("{").append(members).append("}"), nullptr, false);
 }
 
 /// A type that is only borrowed lends its rules, but no size that nothing else would check.
-inline JsonTree defaults_of(const ModelType& type, bool borrowed) {
-  nlohmann::json defaults = nlohmann::json::parse(std::string("{").append(type.defaults).append("}"), nullptr, false);
+inline JsonTree defaults_of(const ModelType& type, bool borrowed, std::string_view of_wrapper) {
+  nlohmann::json defaults = object_of(type.defaults);
   const auto add = [&](const Spellings& keys, Index size) {
     if (size != 0) defaults[std::string(keys.front())] = size;
   };
@@ -51,31 +44,25 @@ inline JsonTree defaults_of(const ModelType& type, bool borrowed) {
     add(keys.heads, type.sizes.heads);
     add(keys.layers, type.sizes.layers);
     add(keys.length, type.sizes.length);
+    defaults.update(object_of(of_wrapper));
   }
   return parse_config_text(Check("hf::Config"), defaults.dump());
 }
 
-inline std::vector<const ModelType*> rows_of(std::string_view name, const Setting& config) {
-  if (const ModelType* own = own_code_type(name, config)) return {own};
-  std::vector<const ModelType*> rows;
-  for (const ModelType& type : model_types) {
-    if (type.name == name) rows.push_back(&type);
-  }
-  return rows;
-}
-
-/// Reads `config`, which is `root` or lies in it, by the rows called `name`. The result has no type yet.
-inline ModelPlan read_stacks(const Setting& root, const Setting& config, std::string_view name, bool borrowed) {
+/// Reads `config`, which is the root or lies in it, by the rows called `name`. The result has no type yet.
+inline ModelPlan read_stacks(const Request& request, const Setting& config, std::string_view name,
+                             std::string_view wrappers_defaults = {}) {
   std::deque<JsonTree> defaults;
   std::vector<ReadRow> rows;
   for (const ModelType* type : rows_of(name, config)) {
-    const Setting section = type->traits.section.empty() ? config : config[type->traits.section];
-    const Settings settings(section,
-                            section.with_value(JsonValue(defaults.emplace_back(defaults_of(*type, borrowed)))));
-    rows.push_back({settings, type->traits, StackReader(settings, type->traits).read()});
-    if (borrowed) require_own_sizes(rows.back());
+    const Traits& traits = type->traits;
+    const Setting section = traits.section.empty() ? config : config[traits.section];
+    defaults.push_back(defaults_of(*type, request.borrowed, wrappers_defaults));
+    const Settings settings(section, section.with_value(JsonValue(defaults.back())));
+    rows.push_back({settings, traits, traits.read ? traits.read(settings) : StackReader(settings, traits).read()});
+    if (request.borrowed) require_own_sizes(rows.back());
   }
-  ModelPlan model{.notes = UnreadKeys(rows, name, borrowed).account_for(root)};
+  ModelPlan model{.notes = UnreadKeys(rows, name, request.borrowed, request.is_main).account_for(request.root)};
   for (ReadRow& row : rows) {
     const hf::Stack stack = stack_of(row.config, row.traits);
     if (model.stacks.empty() || model.stacks.back().stack != stack) model.stacks.push_back({stack});
@@ -91,37 +78,78 @@ inline void let_attend_both_ways(BothWays tokens, LayerPlan& layer) {
   if (tokens == BothWays::prompt && !said) layer.unhandled.emplace_back(prompt_sees_itself);
 }
 
-inline ModelPlan read_language_model(const Check& check, const Setting& root, std::string_view treat_as) {
-  const Setting text = root["text_config"];
-  check(treat_as.empty() || is_known_type(treat_as), "treat_as must be a known model type, got \"{}\"", treat_as);
-  const std::string_view name = treat_as.empty() ? known_type(root["model_type"]) : treat_as;
-  const bool borrowed = !treat_as.empty() && !root["model_type"].equals(name) && !text["model_type"].equals(name);
-  const Wrapper* wrapper = row_named(wrappers, name);
-  if (wrapper == nullptr) {
-    ModelPlan model = read_stacks(root, !treat_as.empty() && text ? text : root, name, borrowed);
-    model.type = name;
-    return model;
-  }
+/// The object in which a config of the type `name` keeps its model of one `kind`: text, vision or audio.
+inline Setting part_of(const Setting& config, std::string_view name, std::string_view kind) {
+  const std::string key = std::string(kind) + "_config";
+  return is_among(wrappers_with_older_names, name) && config[key + "_dict"] ? config[key + "_dict"] : config[key];
+}
 
-  std::string_view text_type = wrapper->text_type;
-  if (wrapper->text == TextConfig::any_type || wrapper->text == TextConfig::any_type_required) {
-    text.require(text || wrapper->text == TextConfig::any_type, "describe the language model");
-    if (text["model_type"]) text_type = known_type(text["model_type"]);
-    text["model_type"].require(row_named(wrappers, text_type) == nullptr, "be a language model");
-  }
-  const bool flat = !text && wrapper->text == TextConfig::nested_or_flat;
-  text.require(text || flat || !root["num_attention_heads"], "hold the language model's keys, which are outside it");
-  ModelPlan model = read_stacks(root, flat ? root : text, text_type, borrowed);
-  model.type = name;
-  for (LayerPlan& layer : model.stacks.back().layers) let_attend_both_ways(wrapper->both_ways, layer);
+/// The type of `part`, which is the language model or a tower.
+inline std::string_view type_of_part(const Setting& part, Nesting nesting, std::string_view usual,
+                                     std::string_view tower) {
+  const std::string what = tower.empty() ? "language model" : std::string(tower) + " model";
+  const bool required = nesting == Nesting::nested_required || nesting == Nesting::any_type_required;
+  part.require(part || !required, "describe the {}", what);
+  if (nesting != Nesting::any_type && nesting != Nesting::any_type_required) return usual;
+  const std::string_view name = part["model_type"] ? known_type(part["model_type"]) : usual;
+  part["model_type"].require(!rows_of(name, part).empty() && tower_that_is(name) == tower, "be a {}", what);
+  return name;
+}
+
+inline ModelPlan read_wrapped(const Request& request, const Setting& config, const Wrapper& wrapper) {
+  const Setting text = part_of(config, wrapper.name, "text");
+  const std::string_view name = type_of_part(text, wrapper.text, wrapper.text_type, {});
+  const bool flat = !text && wrapper.text == Nesting::nested_or_flat;
+  text.require(text || flat || !config["num_attention_heads"], "hold the language model's keys, which are outside it");
+  ModelPlan model = read_stacks(request, flat ? config : text, name, wrapper.defaults);
+  for (LayerPlan& layer : model.stacks.back().layers) let_attend_both_ways(wrapper.both_ways, layer);
   return model;
 }
 
+inline ModelPlan read_tower(const Check& check, const Request& request, const Setting& config, std::string_view name) {
+  const Tower* tower = request.tower == "vision" ? row_named(vision_towers, name) : row_named(audio_towers, name);
+  check(tower != nullptr, "tower must be one that posenc reads in {}, got \"{}\"", name, request.tower);
+  const Setting part = part_of(config, name, request.tower);
+  return read_stacks(request, part, type_of_part(part, tower->nesting, tower->type, request.tower));
+}
+
+/// Reads `config` as a model of the type `name`. Each step inwards is a level of the JSON, so this ends.
+inline ModelPlan read_as(const Check& check, Request request, const Setting& config, std::string_view name) {
+  const Holder* holder = row_named(holders, name);
+  if (holder != nullptr || !request.tower.empty() || is_among(wrappers_with_own_sizes, name)) request.is_main = false;
+  if (holder != nullptr) {
+    const Setting inner = config[holder->section];
+    if (!holder->type.empty()) return read_as(check, request, inner, holder->type);
+    return read_as(check, request, inner, known_type(inner["model_type"]));
+  }
+  if (!request.tower.empty() && request.tower != tower_that_is(name)) return read_tower(check, request, config, name);
+  const Wrapper* wrapper = row_named(wrappers, name);
+  return wrapper != nullptr ? read_wrapped(request, config, *wrapper) : read_stacks(request, config, name);
+}
+
+/// With treat_as, a plain type reads the object for its kind of model, if the config has one.
+inline ModelPlan read_treated(const Check& check, const Setting& root, std::string_view name, std::string_view tower) {
+  check(is_known_type(name), "treat_as must be a known model type, got \"{}\"", name);
+  const std::string_view kind = tower_that_is(name);
+  const Setting part = root[std::string(kind.empty() ? "text" : kind) + "_config"];
+  const bool borrowed = !root["model_type"].equals(name) && !part["model_type"].equals(name);
+  const std::vector<const ModelType*> rows = rows_of(name, root);
+  const bool inside =
+      part && !rows.empty() && rows.front()->traits.section != part.name() && (tower.empty() || tower == kind);
+  return read_as(check, {root, tower, borrowed}, inside ? part : root, name);
+}
+
 /// A stack with an object of its own reads is_causal there. Whether an outer one reaches it varies with the model.
-inline ModelPlan read_model(const Check& check, const JsonTree& tree, std::string_view treat_as) {
+inline ModelPlan read_model(const Check& check, const JsonTree& tree, std::string_view treat_as,
+                            std::string_view tower = {}) {
+  check(tower.empty() || tower == "vision" || tower == "audio", "tower must be vision, audio or empty, got \"{}\"",
+        tower);
   ReadMarks marks(tree.places());
   const Setting root(check, JsonValue(tree), "", &marks), is_causal = root["is_causal"];
-  ModelPlan model = read_language_model(check, root, treat_as);
+  const std::string_view name = treat_as.empty() ? known_type(root["model_type"]) : treat_as;
+  ModelPlan model =
+      treat_as.empty() ? read_as(check, {root, tower}, root, name) : read_treated(check, root, name, tower);
+  model.type = name;
   if (!is_causal.is_flag() || is_causal.flag()) return model;
   for (LayerPlan& layer : model.stacks.back().layers) {
     if (layer.causal) layer.unhandled.emplace_back("is causal by its own keys, while the outermost is_causal is false");

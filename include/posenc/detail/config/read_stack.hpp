@@ -33,7 +33,9 @@ class StackReader {
       if (!layer.has_attention) continue;
       AttentionReader(config_, traits_, kinds, i, layer).read();
       if (traits_.amend != nullptr) traits_.amend(config_, layer);
+      if (!traits_.unhandled.empty()) layer.unhandled.emplace_back(traits_.unhandled);
     }
+    if (traits_.amend_stack != nullptr) traits_.amend_stack(config_, plans);
     return plans;
   }
 
@@ -71,6 +73,12 @@ class StackReader {
     }
     for (const std::string_view key : {"attn_config.alibi", "use_learned_position_embeddings"}) {
       config_[key].require(!config_.is_off(key), "be true, as nothing else is supported for this model type");
+    }
+    for (const std::string_view key : traits_.fixed_keys) {
+      if (key.empty()) continue;
+      const Setting given = config_.given()[key], usual = config_.usual(key);
+      given.require(!given || given.is_same_as(usual), "be {}, as nothing else is supported for this model type",
+                    usual ? usual.shown() : "absent");
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <string_view>
+#include <vector>
 
 #include "../../encodings/pair_layout.hpp"
 #include "../../hf/layer.hpp"
@@ -152,7 +153,11 @@ struct Traits {
   SinkLogits sinks = SinkLogits::none;
   Quirk quirk = Quirk::none;
   void (*amend)(const Settings& config, LayerPlan& layer) = nullptr;  // the last step, for what no trait says
-  std::array<std::string_view, 6> idle_keys = {};  // they look positional, and change no layer of this type
+  std::array<std::string_view, 6> idle_keys = {};   // they look positional, and change no layer of this type
+  std::array<std::string_view, 3> fixed_keys = {};  // only their defaults are supported
+  std::string_view unhandled = {};                  // of every layer
+  void (*amend_stack)(const Settings& config, std::vector<LayerPlan>& layers) = nullptr;
+  std::vector<LayerPlan> (*read)(const Settings& config) = nullptr;  // in place of all the above, for unequal stages
 };
 
 /// Zamba2's use_long_context overrules the config's length.
@@ -177,11 +182,12 @@ struct ModelType {
   std::string_view defaults = {};  // its other defaults, as members of a JSON object
 };
 
-/// Where a multimodal type keeps its language model.
-enum class TextConfig {
+/// Where a multimodal type keeps its language model, or a tower.
+enum class Nesting {
   nested,
-  nested_or_flat,    // without text_config, the keys are at the top
-  any_type,          // text_config may name another model_type
+  nested_required,   // and its object must be there
+  nested_or_flat,    // without its object, the keys are at the top
+  any_type,          // the object may name another model_type
   any_type_required  // and it must be there
 };
 
@@ -190,12 +196,26 @@ enum class BothWays { none, images, prompt };
 
 struct Wrapper {
   std::string_view name, text_type;
-  TextConfig text = TextConfig::nested;
+  Nesting text = Nesting::nested;
   BothWays both_ways = BothWays::none;
+  std::string_view defaults = {};  // they overrule those of the language model's type
 };
 
-struct RefusedType {
-  std::string_view name, reason;
+/// The vision_config or audio_config of a multimodal type.
+struct Tower {
+  std::string_view name, type;
+  Nesting nesting = Nesting::nested;
+};
+
+/// A type whose attention is all in one model that it holds.
+struct Holder {
+  std::string_view name, section;
+  std::string_view type = {};  // none: the section must name it
+};
+
+struct RefusedTypes {
+  std::string_view reason;
+  std::string_view names;  // with spaces between them
 };
 
 }  // namespace posenc::detail

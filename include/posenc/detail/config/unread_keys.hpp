@@ -25,9 +25,10 @@ namespace posenc::detail {
 
 class UnreadKeys {
  public:
-  /// `rows` are all that was read of the config, as `type`.
-  UnreadKeys(std::vector<ReadRow>& rows, std::string_view type, bool borrowed)
-      : rows_(rows), type_(type), borrowed_(borrowed) {}
+  /// `rows` are all that was read of the config, as `type`. Unless `is_main`, the outer keys are those of another part
+  /// of the model.
+  UnreadKeys(std::vector<ReadRow>& rows, std::string_view type, bool borrowed, bool is_main)
+      : rows_(rows), type_(type), borrowed_(borrowed), is_main_(is_main) {}
 
   /// Returns the notes.
   std::vector<std::string> account_for(const Setting& root) && {
@@ -41,7 +42,7 @@ class UnreadKeys {
       if (nested) note_own_code(section);
       walk(section, Place::stack);
     }
-    if (nested) walk(root, Place::outside);
+    if (nested && is_main_) walk(root, Place::outside);
     if (unnamed_ > 0) notes_.push_back(filled_in("has {} more keys like those", unnamed_));
     return std::move(notes_);
   }
@@ -183,7 +184,7 @@ class UnreadKeys {
 
   std::vector<ReadRow>& rows_;
   std::string_view type_;
-  bool borrowed_, has_own_code_ = false;
+  bool borrowed_, is_main_, has_own_code_ = false;
   std::vector<std::string> notes_;
   std::size_t named_ = 0, unnamed_ = 0;
 };
