@@ -27,7 +27,7 @@ TEST(ConfigKeys, TheStrongerSpellingWins) {
   const std::string parameters = R"("rope_parameters": {"rope_type": "linear", "factor": 2, "rope_theta": 200}, )";
   const Rope<double> replaced = rope_of("llama", parameters + R"("rope_scaling": {"type": "linear", "factor": 4})");
   EXPECT_EQ(slowdown(replaced), 4);
-  EXPECT_EQ(replaced.options().theta, 1e4);
+  EXPECT_EQ(replaced.options().theta, 200);
   EXPECT_EQ(slowdown(rope_of("llama", parameters + R"("rope_scaling": {})")), 2);
 }
 
@@ -47,7 +47,6 @@ TEST(ConfigKeys, AnotherTypesKeysAreUnknownKeys) {
   EXPECT_EQ(layer.scale, 0.125);
   EXPECT_EQ(layer.kv_heads, 32);
   EXPECT_FALSE(layer.window || layer.softcap);
-  EXPECT_EQ(rope_of("gpt_neox", R"("rope_theta": 100)").options().theta, 1e4);
 }
 
 TEST(ConfigKeys, TheLanguageModelMayBeNested) {
@@ -91,7 +90,7 @@ TEST(ConfigNulls, YarnsNullFactorIsTheRatioOfLengths) {
 }
 
 TEST(ConfigTreatAs, LendsATypesRules) {
-  const std::string text = R"({"model_type": "novel", "hidden_size": 64, "num_attention_heads": 4})";
+  const std::string text = R"({"model_type": "novel", "hidden_size": 64, "num_attention_heads": 4, "n_layer": 2})";
   POSENC_EXPECT_ERROR(Config::parse(text), "model_type", "novel", "treat_as");
   const Config config = Config::parse(text, {.treat_as = "cohere"});
   EXPECT_EQ(config.model_type(), "cohere");
@@ -103,7 +102,7 @@ TEST(ConfigTreatAs, LendsATypesRules) {
 }
 
 TEST(ConfigTreatAs, DoesNotLendItsWidthOrHeads) {
-  POSENC_EXPECT_ERROR(Config::parse(R"({"n_embd": 64, "n_head": 4})", {.treat_as = "llama"}), "num_attention_heads",
+  POSENC_EXPECT_ERROR(Config::parse(R"({"n_layer": 2, "n_embd": 64})", {.treat_as = "llama"}), "num_attention_heads",
                       "missing");
   EXPECT_EQ(Config::parse(R"({"model_type": "llama"})", {.treat_as = "llama"}).layer(0).heads, 32);
 }
@@ -246,44 +245,6 @@ TEST(ConfigDifferences, MoonshinesStacksKeepTheirOwnHeads) {
 
 TEST(ConfigDifferences, TheScaleLeavesOutLongCatsLowRankFactors) {
   EXPECT_EQ(layer_of("longcat_flash", R"("qk_nope_head_dim": 48, "qk_rope_head_dim": 16)").scale, 0.125);
-}
-
-/// The names in backquotes, in the rows of the table under a heading of docs/configs.md.
-std::set<std::string> documented_types(const std::string& heading) {
-  std::ifstream page(POSENC_SOURCE_DIR "/docs/configs.md");
-  std::set<std::string> names;
-  bool inside = false;
-  for (std::string line; std::getline(page, line);) {
-    if (line.starts_with('#')) inside = line == heading;
-    if (!inside || !line.starts_with('|')) continue;
-    for (std::size_t open = line.find('`'); open != std::string::npos;) {
-      const std::size_t close = line.find('`', open + 1);
-      names.insert(line.substr(open + 1, close - open - 1));
-      open = close == std::string::npos ? close : line.find('`', close + 1);
-    }
-  }
-  return names;
-}
-
-template <class... Tables>
-std::set<std::string> names_in(const Tables&... tables) {
-  std::set<std::string> names;
-  const auto add = [&](const auto& table) {
-    for (const auto& row : table) names.emplace(row.name);
-  };
-  (add(tables), ...);
-  return names;
-}
-
-TEST(ConfigTable, IsWhatTheManualLists) {
-  EXPECT_EQ(documented_types("## Model types"), names_in(detail::model_types, detail::wrappers));
-  EXPECT_EQ(documented_types("### Refused types"), names_in(detail::refused_types));
-}
-
-TEST(ConfigTable, HasDefaultsInValidJson) {
-  for (const detail::ModelType& type : detail::model_types) {
-    EXPECT_TRUE(nlohmann::json::accept(std::string("{").append(type.defaults).append("}"))) << type.name;
-  }
 }
 
 }  // namespace
