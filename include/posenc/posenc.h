@@ -34,7 +34,7 @@ enum {
   posenc_ok = 0,
   posenc_invalid_argument = 1,
   posenc_out_of_memory = 2,
-  posenc_unsupported = 3,  ///< an option that is newer than the library has been set
+  posenc_unsupported = 3,  ///< an option is newer than the library, or the library was built without what it needs
   posenc_internal_error = 4
 };
 
@@ -396,6 +396,70 @@ PosencStatus posenc_cache_copy_to(const PosencCache* cache, PosencCacheContents*
 /// options. The capacity may differ.
 PosencStatus posenc_cache_copy_from(PosencCache* cache, const PosencEncoding* encoding,
                                     const PosencCacheContents* contents);
+
+// ---- A model's config
+
+/// What each layer of a model does with position. Its texts last as long as it does.
+typedef struct PosencConfig PosencConfig;
+
+typedef struct PosencHfConfigOptions {
+  size_t struct_size;
+  const char* treat_as;  ///< a known model type, by whose rules the config is read whatever it calls itself
+  const char* tower;     ///< "vision" or "audio": that part of a multimodal model
+} PosencHfConfigOptions;
+
+/// Each sets *config to a new handle. A path is UTF-8 on Windows. The first takes a config.json or its folder, and is
+/// posenc_unsupported in a library that was built without nlohmann/json.
+PosencStatus posenc_hf_config_load(const char* path, const PosencHfConfigOptions* options, PosencConfig** config);
+PosencStatus posenc_gguf_config_load(const char* path, PosencConfig** config);
+
+/// Like free, it takes NULL too.
+void posenc_config_destroy(PosencConfig* config);
+
+PosencStatus posenc_config_model_type(const PosencConfig* config, const char** type);
+
+/// Sets *notes to what else a reader of the file should know, a line for each, or to NULL.
+PosencStatus posenc_config_notes(const PosencConfig* config, const char** notes);
+
+/// Sets *stacks to the sum of those that the model has. Below, a stack may be 0 if it has only one.
+enum { posenc_encoder = 1, posenc_decoder = 2 };
+PosencStatus posenc_config_stacks(const PosencConfig* config, int64_t* stacks);
+
+/// Sets *layers to how many the stack has.
+PosencStatus posenc_config_layers(const PosencConfig* config, int64_t stack, int64_t* layers);
+
+/// Sets *flag to 0 for a layer without self-attention, which posenc_config_layer refuses.
+PosencStatus posenc_config_has_attention(const PosencConfig* config, int64_t stack, int64_t index, int64_t* flag);
+
+/// One layer's self-attention. You set the first two fields, and posenc_config_layer all others that your struct has.
+typedef struct PosencLayer {
+  size_t struct_size;
+  int64_t scalar;            ///< of the encoding; posenc_float32
+  PosencEncoding* encoding;  ///< a new handle, for posenc_encoding_destroy
+  const char* unhandled;     ///< what else it does, a line for each, or NULL; it lasts as long as `encoding`
+  double scale;              ///< the whole softmax scale
+  int64_t heads;
+  int64_t kv_heads;
+  int64_t head_dim;
+  int64_t value_dim;
+  int64_t causal;                ///< a flag
+  int64_t window;                ///< 0 for none
+  int64_t chunk;                 ///< likewise
+  double softcap;                ///< likewise
+  int64_t sink_logits;           ///< a flag: the checkpoint has one for each head
+  int64_t keys_from;             ///< the earlier layer whose keys and values it reuses, or -1
+  int64_t trained_length;        ///< 0 if the file states none
+  int64_t unrotate_output;       ///< a flag: the output is turned back by the query's position
+  int64_t bidirectional_images;  ///< a flag: an image's token also sees the rest of its image
+} PosencLayer;
+
+PosencStatus posenc_config_layer(const PosencConfig* config, int64_t stack, int64_t index, PosencLayer* layer);
+
+/// Sets causal, window, chunk, scale, softcap and sink_logits, and leaves your other options. They then point to *layer
+/// and to the checkpoint's sink logits, which are NULL unless the layer has them. It is refused while `unhandled` is
+/// set: if you do those things yourself, set it to NULL.
+PosencStatus posenc_layer_attention_options(const PosencLayer* layer, const PosencTensor* sink_logits,
+                                            PosencAttentionOptions* options);
 
 #ifdef __cplusplus
 }

@@ -33,5 +33,6 @@
 
 // The functions of posenc.h turn exceptions into status codes, so they cannot exist without exceptions.
 #if defined(POSENC_IMPLEMENTATION) && (defined(__cpp_exceptions) || defined(_CPPUNWIND))
+#include "detail/c/config_functions.hpp"
 #include "detail/c/functions.hpp"
 #endif

@@ -31,6 +31,7 @@ static_assert(count_from(1, 1,
                          {posenc_position_interpolation, posenc_ntk, posenc_dynamic_ntk, posenc_yarn, posenc_llama3,
                           posenc_long_rope, posenc_frequencies}));
 static_assert(count_from(1, 1, {posenc_bicubic, posenc_bilinear}));
+static_assert(count_from(1, 1, {posenc_encoder, posenc_decoder}));
 static_assert(posenc_embedding_stage == 1 && posenc_query_stage == 2 && posenc_key_stage == 4 &&
               posenc_score_stage == 8 && posenc_tile_stage == 16);
 static_assert(sizeof(PosencStatus) == 4 && sizeof(PosencTensor) == 40 && sizeof(PosencPositions) == 16);
@@ -90,6 +91,12 @@ TEST(CBinary, FieldsKeepTheirPlaces) {
   using H = PosencCacheContents;
   EXPECT_TRUE(
       starts_with(&H::struct_size, &H::keys, &H::values, &H::positions, &H::raw_sinks, &H::evicted, &H::fingerprint));
+  using F = PosencHfConfigOptions;
+  EXPECT_TRUE(starts_with(&F::struct_size, &F::treat_as, &F::tower));
+  using Y = PosencLayer;
+  EXPECT_TRUE(starts_with(&Y::struct_size, &Y::scalar, &Y::encoding, &Y::unhandled, &Y::scale, &Y::heads, &Y::kv_heads,
+                          &Y::head_dim, &Y::value_dim, &Y::causal, &Y::window, &Y::chunk, &Y::softcap, &Y::sink_logits,
+                          &Y::keys_from, &Y::trained_length, &Y::unrotate_output, &Y::bidirectional_images));
 }
 
 /// Attends with options of `size` bytes, whose first fields are a struct_size and then `causal`.

@@ -36,9 +36,7 @@ template <class T>
 KvCacheContents<T> contents_of(const PosencCacheContents* contents) {
   const PosencCacheContents given = read_options(&required("contents", contents), "contents");
   // A shorter struct has no room for what copy_to sets, and without `evicted` the tokens would come back elsewhere.
-  constexpr std::size_t least = offsetof(PosencCacheContents, fingerprint) + field_size;
-  check(given.struct_size >= least, "the struct_size of contents must be at least {}, got {}", least,
-        given.struct_size);
+  check_reaches("contents", given.struct_size, offsetof(PosencCacheContents, fingerprint));
   return {typed_view<T, 4>("keys", given.keys),
           typed_view<T, 4>("values", given.values),
           optional_view<double, 3>("positions", given.positions),

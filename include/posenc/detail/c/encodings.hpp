@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <variant>
@@ -34,14 +35,20 @@ using EitherEncoding = std::variant<AnyEncoding<float>, AnyEncoding<double>>;
 struct PosencEncoding {
   posenc::detail::c::EitherEncoding held;
   std::array<std::int64_t, 2> weight_extents = {};  // for a PosencTensor to point to
+  std::string unhandled = {};                       // for a PosencLayer to point to
 };
 
 namespace posenc::detail::c {
 
+inline bool is_double(std::int64_t scalar) {
+  check(scalar == 0 || scalar == posenc_float32 || scalar == posenc_float64,
+        "scalar must be posenc_float32 or posenc_float64, got {}", scalar);
+  return scalar == posenc_float64;
+}
+
 template <template <class> class E, class... Options>
 EitherEncoding in_scalar(std::int64_t scalar, const Options&... options) {
-  if (scalar == posenc_float64) return AnyEncoding<double>(E<double>(options...));
-  check(scalar == 0 || scalar == posenc_float32, "scalar must be posenc_float32 or posenc_float64, got {}", scalar);
+  if (is_double(scalar)) return AnyEncoding<double>(E<double>(options...));
   return AnyEncoding<float>(E<float>(options...));
 }
 

@@ -1,5 +1,5 @@
-// The functions of posenc.h, for the one file that defines POSENC_IMPLEMENTATION. Each reads and checks all of its
-// arguments, and only then makes the C++ call, which in turn checks before it writes.
+// The functions of posenc.h but for those of configs, for the one file that defines POSENC_IMPLEMENTATION. Each reads
+// and checks all of its arguments, and only then makes the C++ call, which in turn checks before it writes.
 #pragma once
 
 #include <cstdint>

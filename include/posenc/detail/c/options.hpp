@@ -43,6 +43,18 @@ Options read_options(const Options* given, std::string_view name = "options") {
   return known;
 }
 
+/// Of a struct that the call fills in, and whose fields up to and with the one at `last` it cannot do without.
+inline void check_reaches(std::string_view name, std::size_t struct_size, std::size_t last) {
+  check(struct_size >= last + field_size, "the struct_size of {} must be at least {}, got {}", name, last + field_size,
+        struct_size);
+}
+
+/// Writes no more than the caller's struct holds.
+template <class Options>
+void write_options(const Options& known, Options* given) {
+  std::memcpy(given, &known, min_of(known.struct_size, sizeof known));
+}
+
 inline bool flag(std::string_view name, std::int64_t value) {
   check(value == 0 || value == 1, "{} must be 0 or 1, got {}", name, value);
   return value == 1;

@@ -16,7 +16,8 @@ namespace posenc::detail::c {
 /// It names no call, as `guarded` does that.
 inline constexpr Check check("");
 
-/// An option that only a later library knows. A caller may want to go on without it, so it has its own status.
+/// What only a later library, or another build of it, can do. A caller may want to go on without it, so it has its own
+/// status.
 class Unsupported : public Error {
  public:
   using Error::Error;
