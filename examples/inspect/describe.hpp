@@ -1,7 +1,7 @@
 // Puts a layer into words, by asking its AnyEncoding what it holds.
 #pragma once
 
-#include <posenc/hf.hpp>
+#include <posenc/hf/layer.hpp>
 #include <posenc/posenc.hpp>
 
 #include <algorithm>
@@ -87,6 +87,19 @@ class Description {
       say("buckets", t5->options().buckets,
           t5->options().bidirectional ? ", half for each direction" : ", looking back", "; distances of ",
           t5->options().max_distance, " and more look alike");
+    }
+    if (const auto* grid = encoding.get_if<posenc::GridSinusoidal<float>>()) {
+      say("position", "fixed sinusoids of a patch's place in the grid are added to the embeddings, once");
+      say("layout", grid->options().d_model, " channels, in a block for each of ", grid->options().axes.size(),
+          " axes");
+    }
+    if (const auto* bias = encoding.get_if<posenc::GridBias<float>>()) {
+      say("position", "each score gains a learned bias for its head and its offset in rows and columns");
+      say("grid", bias->options().rows, " x ", bias->options().columns, " patches");
+    }
+    if (const auto* keys = encoding.get_if<posenc::RelativeKeys<float>>()) {
+      say("position", "each key gains a learned vector for its distance from the query");
+      say("distances", "beyond ", keys->options().left, " before and ", keys->options().right, " after look alike");
     }
     if (const auto* scale = encoding.get_if<posenc::QueryScale<float>>()) {
       const auto [beta, interval, offset] = scale->options();

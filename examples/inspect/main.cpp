@@ -1,114 +1,82 @@
-// Says what each layer of a Hugging Face model does with position:  examples/run inspect path/to/config.json
-#include <posenc/hf.hpp>
-
+// Says what each layer of a model does with position, or where two models differ.
+//
+//   examples/run inspect Qwen/Qwen3-8B
+//   examples/run inspect path/to/config.json path/to/model.gguf
 #include <CLI/CLI.hpp>
 
-#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <iomanip>
-#include <optional>
 #include <stdexcept>
 #include <string>
-#include <vector>
 
 #include "../support/output.h"
-#include "describe.hpp"
+#include "report.hpp"
 
 namespace {
 
-using examples::words;
-using posenc::Index;
-using posenc::hf::Stack;
+constexpr int they_differ = 2;  // the exit status; 1 is an error
 
-struct Report {
-  std::string text;
-  std::optional<std::string> csv = {};
-};
-
-/// Layers that do the same.
-struct Group {
-  std::string text;
-  std::vector<double> frequencies;
-  std::vector<Index> layers = {};
-};
-
-/// "0-4, 6, 8-9"
-std::string as_ranges(const std::vector<Index>& layers) {
-  std::string text;
-  for (std::size_t first = 0, last = 0; first < layers.size(); first = ++last) {
-    while (last + 1 < layers.size() && layers[last + 1] == layers[last] + 1) ++last;
-    text += words(first == 0 ? "" : ", ", layers[first], last == first ? "" : words('-', layers[last]));
+void write_csv(const examples::InspectedModel& model, const std::string& path) {
+  std::error_code absent;
+  if (std::filesystem::equivalent(path, model.file, absent) || examples::is_gguf(path)) {
+    throw std::runtime_error("--csv would overwrite the config, " + path);
   }
-  return text;
+  std::ofstream csv(path);
+  csv << examples::as_csv(model);
+  csv.close();
+  if (!csv) throw std::runtime_error("cannot write " + path);
 }
 
-Group inspect_layer(const posenc::hf::Config& config, Stack stack, Index index, Index length) try {
-  if (!config.has_attention(index, stack)) return {"  no self-attention, so no encoding\n", {}};
-  posenc::hf::Layer<float> layer = config.layer<float>(index, stack);
-  if (length > 0) layer.encoding = layer.encoding.at_length(length);
-  const examples::Description description(layer);
-  return {description.text(), description.frequencies()};
-} catch (const posenc::Error& error) {  // a sound config may still have a layer that no Layer expresses
-  return {words("  ", error.what(), '\n'), {}};
-}
-
-void inspect_stack(const posenc::hf::Config& config, Stack stack, Index length, Report& report) {
-  const char* const name = stack == Stack::encoder ? "encoder" : "decoder";
-  std::vector<Group> groups;
-  for (Index index = 0; index < config.layers(stack); ++index) {
-    const Group layer = inspect_layer(config, stack, index, length);
-    auto group = std::find_if(groups.begin(), groups.end(), [&](const Group& other) {
-      return other.text == layer.text && other.frequencies == layer.frequencies;
-    });
-    if (group == groups.end()) group = groups.insert(group, layer);
-    group->layers.push_back(index);
-    if (!report.csv) continue;
-    for (Index pair = 0; const double frequency : layer.frequencies) {
-      *report.csv += words(std::setprecision(17), name, ',', index, ',', pair++, ',', frequency, ',',
-                           examples::wavelength(frequency), '\n');
-    }
-  }
-  for (const Group& group : groups) {
-    report.text +=
-        words('\n', name, group.layers.size() == 1 ? " layer " : " layers ", as_ranges(group.layers), '\n', group.text);
-  }
+template <class... Subject>
+void print(bool json, const Subject&... subject) {
+  // A file's name need not be UTF-8.
+  const std::string text =
+      json ? as_json(subject...).dump(2, ' ', false, examples::Facts::error_handler_t::replace) + '\n'
+           : in_words(subject...);
+  std::fputs(text.c_str(), stdout);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
   check_output_at_exit();
-  std::string path = POSENC_SOURCE_DIR "/examples/inspect/config.json", treat_as, csv_path;
-  Index length = 0;
+  std::string path = POSENC_SOURCE_DIR "/examples/inspect/config.json", other_path, csv_path;
+  posenc::hf::ConfigOptions options;
+  posenc::Index length = 0;
+  bool json = false;
 
-  CLI::App app("Says what each layer of a Hugging Face model does with position.");
-  app.add_option("path", path, "A config.json or a model's folder; a made-up sample by default");
-  app.add_option("--treat-as", treat_as, "Read it as this model type, such as llama");
+  CLI::App app("Says what each layer of a model does with position, or where two models differ.");
+  app.add_option("path", path,
+                 "A config.json, a GGUF file, a folder with either, or OWNER/NAME on the Hugging Face hub; a made-up "
+                 "sample by default");
+  auto* const other =
+      app.add_option("other", other_path, "A second model to compare it with; the status is 2 if they differ");
+  app.add_option("--treat-as", options.treat_as, "Read a config.json as this model type, such as llama");
+  app.add_option("--tower", options.tower, "Read this part of a multimodal config.json: vision or audio");
   app.add_option("--length", length, "The context length, for scalings that depend on it")
-      ->check(CLI::Range(Index{1}, Index{1} << 40));
-  app.add_option("--csv", csv_path, "Write the frequency of each pair of each layer to this file");
+      ->check(CLI::Range(posenc::Index{1}, posenc::Index{1} << 40));
+  app.add_option("--csv", csv_path, "Write the frequency of each pair of each layer to this file")->excludes(other);
+  app.add_flag("--json", json, "Print JSON in place of words");
   CLI11_PARSE(app, argc, argv);
 
-  const auto config = posenc::hf::Config::load(path, {.treat_as = treat_as});
-  Report report{words("model type ", config.model_type(), '\n')};
-  if (!csv_path.empty()) report.csv = "stack,layer,pair,radians_per_token,wavelength_in_tokens\n";
-  for (const Stack stack : config.stacks()) inspect_stack(config, stack, length, report);
-
-  if (report.csv) {
-    std::error_code absent;
-    if (std::filesystem::equivalent(csv_path, path, absent) ||
-        std::filesystem::equivalent(csv_path, path + "/config.json", absent)) {
-      throw std::runtime_error("--csv would overwrite the config, " + csv_path);
-    }
-    std::ofstream csv(csv_path);
-    csv << *report.csv;
-    csv.close();
-    if (!csv) throw std::runtime_error("cannot write " + csv_path);
+  const auto check_options_apply = [&](bool has_json_config) {
+    if (has_json_config || (options.treat_as.empty() && options.tower.empty())) return;
+    throw std::runtime_error("--treat-as and --tower need a config.json, got only GGUF");
+  };
+  const examples::InspectedModel model = examples::inspect_model(path, options, length);
+  if (other->empty()) {
+    check_options_apply(model.format == "hf");
+    if (!csv_path.empty()) write_csv(model, csv_path);
+    print(json, model);
+    return EXIT_SUCCESS;
   }
-  std::fputs(report.text.c_str(), stdout);
+  const examples::InspectedModel second = examples::inspect_model(other_path, options, length);
+  check_options_apply(model.format == "hf" || second.format == "hf");
+  const examples::Comparison comparison(model, second);
+  print(json, model, second, comparison);
+  return comparison.same() ? EXIT_SUCCESS : they_differ;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return EXIT_FAILURE;
