@@ -1,4 +1,5 @@
 // Instantiates the whole public API, so that the compilers' warnings and clang-tidy see every template. Never run.
+#include <posenc/gguf.hpp>
 #include <posenc/hf.hpp>
 #include <posenc/posenc.hpp>
 
@@ -101,7 +102,8 @@ bool matches_after_reordering(const posenc::Rope<double>& rope, void (*kernel)(f
 }
 
 double scales_in_both_scalars(const char* path, const char* text) {
-  return posenc::hf::Config::load(path).layer<float>(0).scale + posenc::hf::Config::parse(text).layer<double>(0).scale;
+  return posenc::hf::Config::load(path).layer<float>(0).scale + posenc::hf::Config::parse(text).layer<double>(0).scale +
+         posenc::gguf::Config::load(path).layer<float>(0).scale;
 }
 
 template void use_every_encoding(Buffers<float>&, const posenc::AttentionOptions&);

@@ -4,7 +4,7 @@
 mingw=x86_64-w64-mingw32-g++-posix
 
 check_nvcc() {
-  printf '#include "%s"\n' "$here/standard_headers.hpp" readme_program.hpp posenc/hf.hpp posenc/cuda.cuh \
+  printf '#include "%s"\n' "$here/standard_headers.hpp" readme_program.hpp posenc/{hf.hpp,gguf.hpp,cuda.cuh} \
     "$here/host_program.cpp" > "$work/program.cu"
   # Eigen's Tensor gives the warnings 20012, 20014 and 20015 by itself.
   "$(nvcc13_command)" -std=c++20 -Werror all-warnings -diag-suppress 20012,20014,20015 -Xcompiler -Wall,-Wextra,-Werror \

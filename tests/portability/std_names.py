@@ -18,6 +18,7 @@ LOCATION = re.compile(r"([^\s<]+):(\d+):\d+")
 
 # The last three show that the trees are still read rightly: two must be found, and the qualified call must not.
 SOURCE = """
+#include <posenc/gguf.hpp>
 #include <posenc/hf.hpp>
 #include <posenc/posenc.hpp>
 namespace posenc::planted {
