@@ -145,6 +145,7 @@ TEST(ModelTypes, AllThatAreSupportedWereMeasured) {
   expect_all(audio_types);
   expect_all(wrappers);
   expect_all(holders);
+  for (const std::string_view name : joined_types) EXPECT_TRUE(measured.contains(name)) << name;
   for (const Tower& row : vision_towers) EXPECT_TRUE(towers.contains(std::string(row.name) + " vision")) << row.name;
   for (const Tower& row : audio_towers) EXPECT_TRUE(towers.contains(std::string(row.name) + " audio")) << row.name;
 }

@@ -73,8 +73,7 @@ class Judge {
     faults_.clear();
     if (config.stacks().size() != run_.at("stacks").size()) return {"has the wrong stacks"};
     for (const auto& stack : run_.at("stacks").items()) {
-      const std::vector<Layer> layers = layers_of(config, stack.key());
-      judge_stack(layers, stack.value());
+      judge_stack(layers_of(config, stack.key()), stack.value());
     }
     return faults_;
   }
@@ -82,7 +81,7 @@ class Judge {
   void judge_stack(const std::vector<Layer>& layers, const Json& stack) {
     if (layers.size() != stack.at("layers").size()) return faults_.push_back("has the wrong number of layers");
     for (std::size_t i = 0; i < layers.size(); ++i) judge_layer(layers[i], stack.at("layers")[i]);
-    judge_tables(layers.front(), stack.value("tables", Json::array()));
+    judge_tables(layers.front(), stack);
   }
 
   const Faults& faults() const { return faults_; }
@@ -161,10 +160,11 @@ class Judge {
     return examples::max_difference(ours, theirs) <= observe::sinusoid_tolerance;
   }
 
-  void judge_tables(const Layer& layer, const Json& tables) {
+  void judge_tables(const Layer& layer, const Json& stack) {
+    const Json tables = stack.value("tables", Json::array());
     if (is_added(layer) && (tables.empty() || !matches(layer, tables.front())))
       faults_.push_back("has the wrong table");
-    const bool more = tables.size() > (is_added(layer) ? 1U : 0U) || run_.contains("other_weights");
+    const bool more = tables.size() > (is_added(layer) ? 1U : 0U) || stack.contains("other_weights");
     if (more && layer.unhandled.empty()) faults_.push_back("does not name a further table");
   }
 

@@ -75,6 +75,14 @@ TEST(Tower, OfAnUnknownTypeIsReadByTreatAsWithItsOwnSizes) {
   expect_error_with("vision_config.patch_size must be given", sizes + "}}", options);
 }
 
+TEST(JoinedModels, NeedAnEncoderAndADecoder) {
+  const std::string start = R"({"model_type": "encoder-decoder", "encoder": {"model_type": "bert"}, "decoder": )";
+  EXPECT_TRUE(hf::Config::parse(start + R"({"model_type": "gpt2"}})").layer(0, hf::Stack::decoder).causal);
+  expect_error_with("decoder.model_type must be, with the keys", start + R"({"model_type": "bert"}})");
+  expect_error_with("decoder.model_type must be a model that holds no other", start + R"({"model_type": "llava"}})");
+  expect_error_with("decoder.model_type must be a string", start + "null}");
+}
+
 TEST(VisionModels, HaveTheTablesOfTheirCheckpoints) {
   EXPECT_EQ(table_rows(config_of("deit")), 198);
   EXPECT_EQ(table_rows(config_of("dinov2", R"("image_size": 518)")), 1370);

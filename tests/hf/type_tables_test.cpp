@@ -82,6 +82,7 @@ std::string generated_table() {
   for (const Tower& row : audio_towers) inside.add("with `tower` audio | as its `audio_config`", quoted_name(row.name));
   for (const Holder& row : holders)
     inside.add("around one model | as its " + quoted_name(row.section), quoted_name(row.name));
+  for (const auto name : joined_types) inside.add("two models | as its `encoder` and its `decoder`", quoted_name(name));
   for (const RefusedTypes& row : refused_types) {
     for (const auto name : words_in(row.names)) refused.add("refused | " + std::string(row.reason), quoted_name(name));
   }

@@ -42,7 +42,9 @@ YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 
 
 
 def as_saved(config: Json) -> Json:
-    return json.loads(load_config(config).to_json_string())
+    """Without the temporary folder that it was loaded from."""
+    text = load_config(config).to_json_string()
+    return json.loads(text, object_pairs_hook=lambda pairs: {k: v for k, v in pairs if k != "_name_or_path"})
 
 
 def section_of(config: Json, path: str) -> Json:

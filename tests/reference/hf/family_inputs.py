@@ -48,6 +48,11 @@ def boxes(config: Any) -> Tensor:
     return torch.zeros(1, TOKENS, 4, dtype=torch.float if config.model_type == "bros" else torch.long)
 
 
+def series(config: Any) -> Json:
+    values = torch.randn(1, TOKENS * config.patch_length)
+    return {"past_values": values, "past_values_padding": torch.zeros_like(values).long(), "freq": torch.tensor([[0]])}
+
+
 def grid(rows: int, columns: int) -> Tensor:
     return torch.cartesian_prod(torch.arange(rows), torch.arange(columns)).T.float()
 
@@ -115,6 +120,7 @@ INPUTS: dict[str, Callable[[Any], Json]] = {
         | {"pixel_attention_mask": torch.ones(1, 9).long(), "spatial_shapes": torch.tensor([[3, 3]])}
     ),
     "speech_to_text": lambda _: {"input_features": torch.randn(1, 4 * TOKENS, 80)},
+    "timesfm": series,
     "videomt": lambda c: {"pixel_values_videos": image(c, 1)},
     "vilt": lambda c: {"input_ids": text(), "image_embeds": torch.randn(1, 3, 24), "pixel_mask": torch.ones(1, 3)},
     "voxtral_realtime_text": lambda c: {"input_ids": text(), "t_cond": torch.randn(1, c.hidden_size)},

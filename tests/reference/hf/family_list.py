@@ -27,14 +27,15 @@ TEXT, VISION, AUDIO = Part("text_config"), Part("vision_config", "vision"), Part
 PARTS = {
     **each(
         """
-        audio-spectrogram-transformer beit bros chameleon cohere_asr csm data2vec-audio data2vec-vision deberta
-        deberta-v2 decision_transformer deit dia dinov2 dinov2_with_registers dinov3_vit donut-swin dpr dpt eomt
-        eomt_dinov3 esm esmc evolla flaubert fsmt higgs_audio_v2 hrm_text hubert ibert idefics ijepa imagegpt
-        jina_embeddings_v3 kyutai_speech_to_text layoutlm layoutlmv3 led longformer longt5 luke lxmert markuplm
-        mgp-str mimi mlcd_vision_model mobilebert moonshine_streaming mpnet nystromformer openai_privacy_filter
-        patchtst pixio pixtral pop2piano pp_ocrv5_mobile_rec pp_ocrv5_server_rec pp_ocrv6_small_rec radio roformer
-        sapiens2 sew speech_to_text splinter squeezebert swin tapas timesformer unispeech unispeech-sat videomae
-        videomt vilt visual_bert vit vit_mae vit_msn vitdet vitpose_backbone vivit wav2vec2 wav2vec2-bert yolos
+        audio-spectrogram-transformer beit bros chameleon cohere_asr convbert csm data2vec-audio data2vec-vision
+        deberta deberta-v2 decision_transformer deit dia dinov2 dinov2_with_registers dinov3_vit donut-swin dpr dpt
+        encoder-decoder eomt eomt_dinov3 esm esmc evolla flaubert fsmt higgs_audio_v2 hrm_text hubert ibert idefics
+        ijepa imagegpt jina_embeddings_v3 kyutai_speech_to_text layoutlm layoutlmv3 led longformer longt5 luke lxmert
+        markuplm mgp-str mimi mlcd_vision_model mobilebert moonshine_streaming mpnet nystromformer
+        openai_privacy_filter patchtst pixio pixtral pop2piano pp_ocrv5_mobile_rec pp_ocrv5_server_rec
+        pp_ocrv6_small_rec radio roformer sapiens2 sew speech-encoder-decoder speech_to_text splinter squeezebert swin
+        tapas timesfm timesformer unispeech unispeech-sat videomae videomt vilt vision-encoder-decoder visual_bert vit
+        vit_mae vit_msn vitdet vitpose_backbone vivit wav2vec2 wav2vec2-bert yolos
         """,
         Part(),
     ),
@@ -83,7 +84,23 @@ def sections(*pairs: int) -> Json:
 
 # What a type needs to have a config at all.
 AROUND_A_DECODER = {"text_encoder": {"model_type": "t5"}, "audio_encoder": {"model_type": "encodec"}, "decoder": {}}
-NEEDED: dict[str, Json] = dict.fromkeys(("musicgen", "musicgen_melody"), AROUND_A_DECODER)
+ENCODER = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 8}
+DECODER = {"d_model": 24, "decoder_layers": 3, "decoder_attention_heads": 3, "decoder_ffn_dim": 8, "vocab_size": 32}
+NEEDED: dict[str, Json] = {
+    **dict.fromkeys(("musicgen", "musicgen_melody"), AROUND_A_DECODER),
+    "encoder-decoder": {
+        "encoder": ENCODER | {"model_type": "roberta"},
+        "decoder": ENCODER | {"model_type": "bert", "is_decoder": True, "add_cross_attention": True},
+    },
+    "speech-encoder-decoder": {
+        "encoder": ENCODER | {"model_type": "wav2vec2", "num_conv_pos_embedding_groups": 2},
+        "decoder": DECODER | {"model_type": "mbart", "is_decoder": True, "encoder_attention_heads": 2},
+    },
+    "vision-encoder-decoder": {
+        "encoder": ENCODER | {"model_type": "vit", "image_size": 6, "patch_size": 2},
+        "decoder": DECODER | {"model_type": "trocr", "is_decoder": True},
+    },
+}
 
 RECOGNISERS = {
     "pp_ocrv5_mobile_rec": "PPOCRV5MobileRec",
@@ -150,6 +167,7 @@ ADJUSTED: dict[str, Json] = {
     "cohere_asr": {"encoder_config": {"hidden_size": 24}},
     "cohere_compass_text": {"layer_types": ["sliding_attention", "full_attention"]}
     | {"rope_parameters": {"sliding_attention": COMPASS_ROPE, "full_attention": None}},
+    "convbert": {"num_attention_heads": 4},
     "decision_transformer": {"max_ep_len": 20},
     "dia": {
         "encoder_config": {"hidden_size": 24, "num_hidden_layers": 2, "intermediate_size": 8}
@@ -207,6 +225,7 @@ RELATIVE = {"relative_attention": True, "position_biased_input": False, "pos_att
 # Other settings that change what a type does with position.
 SETTINGS: dict[str, list[Json]] = {
     **{name: [RELATIVE, {"pos_att_type": ["c2p"]}, {"embedding_size": 16}] for name in ("deberta", "deberta-v2")},
+    "convbert": [{"head_ratio": 8}],
     "esm": [{"position_embedding_type": "rotary"}, {"position_embedding_type": "rotary", "rope_theta": 50.0}],
     "longformer": [{"attention_window": 4}],
     "moonshine_streaming": [{"pad_head_dim_to_multiple_of": 8}, {"head_dim": 8}],

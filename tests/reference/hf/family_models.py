@@ -194,8 +194,10 @@ def measure(config: PreTrainedConfig, where: Part, name: str, store: Store) -> J
     used = {name for _, names in described.values() for name in names}
     record: Json = {"stacks": {stack: description for stack, (description, _) in described.items()}}
     learned = [path for path, weight in part.named_parameters() if POSITIONAL.search(path) and not is_computed(weight)]
-    if others := [path for path in learned if path not in used and not re.search(outside, path)]:
-        record["other_weights"] = others[:1]
+    for path in learned:
+        if path not in used and not re.search(outside, path):
+            stack = "layers" if "layers" in stacks else "decoder" if "decoder" in path else "encoder"
+            record["stacks"][stack].setdefault("other_weights", [path])
     if (positions := positions_for(name, part.config)) is not None:
         record["positions"] = store(positions)
     return record | ({"alone": True} if alone and where.is_text else {})

@@ -98,7 +98,7 @@ class Softmaxes(TorchFunctionMode):
         if self.weighs:
             self.found.append([*self.operands, left, right])
             self.operands, self.weighs = [], False
-        elif not self.operands and min(left.ndim, right.ndim) > 2 and left.shape[-1] > 1:
+        elif not self.operands and min(left.ndim, right.ndim) > 2 and min(left.shape[-1], right.shape[-1]) > 1:
             self.operands = [left, right.mT]
             if self.raw:
                 raise Seen

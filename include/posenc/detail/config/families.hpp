@@ -272,6 +272,8 @@ inline constexpr Traits led_decoder{.scheme = Scheme::learned,
     .keys = {decoder_keys.width, decoder_keys.layers, decoder_keys.heads, {}, {}, {"max_decoder_position_embeddings"}}};
 inline constexpr Traits flaubert{.scheme = Scheme::learned, .stack = encoder, .keys = xlm.keys,
     .idle_keys = {"sinusoidal_embeddings"}};
+inline constexpr Traits convbert{.scheme = Scheme::learned, .stack = encoder, .keys = plain_keys,
+    .table_width = "embedding_size", .amend = steps::convbert, .idle_keys = {"is_decoder"}};
 inline constexpr Traits clip{.scheme = Scheme::learned, .keys = plain_keys};
 inline constexpr Traits blip{.scheme = Scheme::learned, .stack = encoder, .keys = plain_keys,
     .idle_keys = {"is_decoder"},
@@ -321,6 +323,9 @@ inline constexpr Traits kosmos{.scheme = Scheme::sines_to_the_endpoint, .keys = 
     {"num_hidden_layers", "layers"}, {"num_attention_heads", "attention_heads"}, {}, {}},
     .offset = TableOffset::after_padding, .quirk = Quirk::own_causal_mask};
 inline constexpr Traits kosmos2_5{.scheme = kosmos.scheme, .keys = kosmos.keys, .offset = kosmos.offset};
+inline constexpr Traits timesfm{.scheme = Scheme::none, .keys = {.kv_heads = {}, .length = {}},
+    .quirk = Quirk::own_causal_mask, .amend = steps::timesfm, .idle_keys = {"context_length"},
+    .fixed_keys = {"min_timescale", "max_timescale"}};
 inline constexpr Traits tipsv2{.scheme = Scheme::sines_to_the_endpoint, .stack = encoder, .keys = plain_keys};
 inline constexpr Traits videoprism{.scheme = Scheme::sines_then_cosines, .keys = {.kv_heads = {}}};
 inline constexpr Traits ctrl{.scheme = Scheme::sines_then_cosines, .keys = gpt2_keys};

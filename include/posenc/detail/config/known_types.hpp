@@ -30,7 +30,8 @@ inline std::string_view tower_that_is(std::string_view name) {
 
 inline bool is_known_type(std::string_view name) {
   return row_named(model_types, name) != nullptr || !tower_that_is(name).empty() ||
-         row_named(wrappers, name) != nullptr || row_named(holders, name) != nullptr || brings_own_code(name);
+         row_named(wrappers, name) != nullptr || row_named(holders, name) != nullptr || is_among(joined_types, name) ||
+         brings_own_code(name);
 }
 
 /// Null unless it is one of the names that a row lists.

@@ -113,6 +113,25 @@ inline ModelPlan read_tower(const Check& check, const Request& request, const Se
   return read_stacks(request, part, type_of_part(part, tower->nesting, tower->type, request.tower));
 }
 
+/// Of a model with two stacks, such as mBART, each side takes the one that it needs.
+inline ModelPlan read_joined(const Request& request, const Setting& config) {
+  ModelPlan model;
+  const auto add = [&](std::string_view side, hf::Stack stack) {
+    const Setting part = config[side], type = part["model_type"];
+    type.require(!rows_of(known_type(type), part).empty(), "be a model that holds no other");
+    ModelPlan whole = read_stacks({.root = request.root, .is_main = false}, part, type.text());
+    StackPlan& found = stack == hf::Stack::encoder ? whole.stacks.front() : whole.stacks.back();
+    type.require(found.stack == stack, "be, with the keys beside it, a model that has such a stack");
+    model.stacks.push_back(std::move(found));
+    for (std::string& note : whole.notes) {
+      if (!is_among(model.notes, note)) model.notes.push_back(std::move(note));
+    }
+  };
+  add("encoder", hf::Stack::encoder);
+  add("decoder", hf::Stack::decoder);
+  return model;
+}
+
 /// Reads `config` as a model of the type `name`. Each step inwards is a level of the JSON, so this ends.
 inline ModelPlan read_as(const Check& check, Request request, const Setting& config, std::string_view name) {
   const Holder* holder = row_named(holders, name);
@@ -123,6 +142,7 @@ inline ModelPlan read_as(const Check& check, Request request, const Setting& con
     return read_as(check, request, inner, known_type(inner["model_type"]));
   }
   if (!request.tower.empty() && request.tower != tower_that_is(name)) return read_tower(check, request, config, name);
+  if (is_among(joined_types, name)) return read_joined(request, config);
   const Wrapper* wrapper = row_named(wrappers, name);
   return wrapper != nullptr ? read_wrapped(request, config, *wrapper) : read_stacks(request, config, name);
 }

@@ -22,9 +22,9 @@ inline constexpr RefusedTypes refused_types[] = {
   {"computes a relative bias from the hidden states", "inkling_mm_model inkling_text prophetnet wavlm"},
   {"has axial tables and hashed attention", "reformer"},
   {"scores queries against relative embeddings",
-      "fastspeech2_conformer fastspeech2_conformer_with_hifigan "
-      "funnel nemotron3_5_asr nemotron_asr_streaming parakeet_ctc parakeet_encoder "
-      "parakeet_rnnt parakeet_tdt seamless_m4t seggpt sew-d speecht5 vits wav2vec2-conformer xlnet"},
+      "fastspeech2_conformer fastspeech2_conformer_with_hifigan funnel nemotron3_5_asr nemotron_asr_streaming "
+      "parakeet_ctc parakeet_encoder parakeet_rnnt parakeet_tdt seamless_m4t seggpt sew-d speecht5 vits "
+      "wav2vec2-conformer xlnet"},
   {"has no keys of its own, only those of the model that it drafts for", "gemma4_assistant gemma4_unified_assistant"},
   {"has deformable attention, which samples points and scores no keys",
       "d_fine deformable_detr deimv2 grounding-dino lw_detr mask2former mm-grounding-dino oneformer pp_doclayout_v2 "
@@ -36,16 +36,14 @@ inline constexpr RefusedTypes refused_types[] = {
   {"has cosine attention, with a bias that a network computes", "swin2sr swinv2"},
   {"replaces or approximates the softmax over all keys", "autoformer informer mobilevitv2 mra swiftformer yoso"},
   {"sees a square of keys around each query", "dinat"},
-  {"joins models whose configs must be read one by one",
-      "encoder-decoder nougat rag speech-encoder-decoder vision-encoder-decoder vision-text-dual-encoder"},
+  {"joins models whose configs must be read one by one", "nougat rag vision-text-dual-encoder"},
   {"has its layers in timm, and not in its config", "timm_backbone timm_wrapper"},
   {"has not been compared with its own code",
-      "bark canary canine clvp convbert depth_pro diffusion_gemma edgetam edgetam_video esmfold2 "
-      "granite4_vision granite_speech5_ctc "
-      "higgs_audio_v2_tokenizer layoutlmv2 layoutxlm lightglue lilt mobilevit muse_glimmer_assistant neomme "
-      "neucodec patchtsmixer pe_audio_video pe_video pegasus_x perceiver pi0 sam3_lite_text sam3_tracker "
-      "sam3_tracker_video seamless_m4t_v2 slanet slanext step3p7 superglue time_series_transformer timesfm "
-      "timesfm2_5 tvp udop upernet xcodec2"},
+      "bark canary canine clvp depth_pro diffusion_gemma edgetam edgetam_video esmfold2 granite4_vision "
+      "granite_speech5_ctc higgs_audio_v2_tokenizer layoutlmv2 layoutxlm lightglue lilt mobilevit "
+      "muse_glimmer_assistant neomme neucodec patchtsmixer pe_audio_video pe_video pegasus_x perceiver pi0 "
+      "sam3_lite_text sam3_tracker sam3_tracker_video seamless_m4t_v2 slanet slanext step3p7 superglue "
+      "time_series_transformer timesfm2_5 tvp udop upernet xcodec2"},
 };
 // clang-format on
 

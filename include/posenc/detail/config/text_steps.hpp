@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <numbers>
 #include <string_view>
 #include <vector>
 
@@ -53,6 +54,24 @@ inline void deberta(const Settings& config, LayerPlan& layer) {
   if (config.is_on("relative_attention")) {
     layer.unhandled.emplace_back("adds the products of q and k with embeddings of their distance (relative_attention)");
   }
+}
+
+/// Half of the width goes to a convolution beside attention.
+inline void convbert(const Settings& config, LayerPlan& layer) {
+  layer.heads = layer.kv_heads = max_of(layer.heads / config["head_ratio"].whole(1, max_heads), Index{1});
+  const Index width = width_of(config);
+  config["hidden_size"].require(width % (2 * layer.heads) == 0 && width / (2 * layer.heads) <= max_head_dim,
+                                "be twice {} heads of at most {} channels", layer.heads, max_head_dim);
+  layer.head_dim = layer.value_dim = width / (2 * layer.heads);
+  layer.scale = 1 / std::sqrt(static_cast<double>(layer.head_dim));
+}
+
+/// It weighs the channels of q by the softplus of a weight, over the softplus of 0.
+inline void timesfm(const Settings& config, LayerPlan& layer) {
+  layer.scale *= std::numbers::log2e;
+  if (config.is_off("use_positional_embedding")) return;
+  layer.encoding = SinusoidalOptions{
+      .d_model = config["hidden_size"].whole(4, max_width), .layout = PairLayout::half_split, .endpoint = true};
 }
 
 inline void esm(const Settings& config, LayerPlan& layer) {

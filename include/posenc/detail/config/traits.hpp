@@ -207,7 +207,7 @@ struct Tower {
   Nesting nesting = Nesting::nested;
 };
 
-/// A type whose attention is all in one model that it holds.
+/// A type that is read as one model that it holds.
 struct Holder {
   std::string_view name, section;
   std::string_view type = {};  // none: the section must name it

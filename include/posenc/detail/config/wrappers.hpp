@@ -198,6 +198,10 @@ inline constexpr Tower audio_towers[] = {
   {"voxtral",              "voxtral_encoder", Nesting::any_type},
 };
 
+/// Each has the config of any model as its `encoder`, and another as its `decoder`.
+inline constexpr std::string_view joined_types[] = {
+  "encoder-decoder", "speech-encoder-decoder", "vision-encoder-decoder"};
+
 inline constexpr Holder holders[] = {
   {"chmv2",                "backbone_config"},
   {"colmodernvbert",       "vlm_config"},
