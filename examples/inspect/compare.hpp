@@ -14,7 +14,7 @@ namespace examples {
 struct Difference {
   std::string field;  ///< such as encoding.rope.frequencies
   Facts first, second;
-  bool expected = false;  ///< a converter makes it, and changes the weights to match
+  bool expected = false;  ///< a sound conversion has it too
 
   bool operator==(const Difference&) const = default;
 };
@@ -41,6 +41,14 @@ inline void compare_facts(const std::string& field, const Facts& a, const Facts&
   }
 }
 
+/// A converter changes the weights to match the first two. GGUF does not state the third, and each reader has its own
+/// words for what is unhandled.
+inline bool comes_with_conversion(const Difference& difference) {
+  const std::string& field = difference.field;
+  return field == "encoding.rope.layout" || field == "encoding.learnable.offset" || field == "bidirectional_images" ||
+         (field == "unhandled" && difference.first.size() == difference.second.size());
+}
+
 inline Differences compare_layers(const Facts& a, const Facts& b, bool converted) {
   if (a["attention"] != b["attention"]) return {{"attention", a["attention"], b["attention"]}};
   // What could not be read cannot be said to agree.
@@ -48,10 +56,7 @@ inline Differences compare_layers(const Facts& a, const Facts& b, bool converted
     return {{"error", a.value("error", Facts()), b.value("error", Facts())}};
   Differences found;
   compare_facts("", a, b, found);
-  for (Difference& difference : found) {
-    const std::string& field = difference.field;
-    difference.expected = converted && (field == "encoding.rope.layout" || field == "encoding.learnable.offset");
-  }
+  for (Difference& difference : found) difference.expected = converted && comes_with_conversion(difference);
   return found;
 }
 

@@ -16,7 +16,7 @@
 
 namespace {
 
-constexpr int they_differ = 2;  // the exit status; 1 is an error
+constexpr int they_differ = 2;  // the exit status
 
 void write_csv(const examples::InspectedModel& model, const std::string& path) {
   std::error_code absent;

@@ -33,9 +33,9 @@ inline std::string in_words(const Difference& difference) {
                              : value.dump(-1, ' ', false, Facts::error_handler_t::replace);
   };
   const auto& [field, a, b, expected] = difference;
-  if (!a.is_array() || !b.is_array() || a.size() != b.size()) {
+  if (!a.is_array() || !b.is_array() || a.size() != b.size() || expected) {
     return words("  ", field, ": ", brief(a), " against ", brief(b),
-                 expected ? ", which is right if the converter changed the weights to match\n" : "\n");
+                 expected ? ", as after a sound conversion\n" : "\n");
   }
   std::size_t count = 0, last = 0;
   for (std::size_t i = 0; i < a.size(); ++i) {

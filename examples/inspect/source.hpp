@@ -28,7 +28,7 @@ inline std::filesystem::path file_in(const std::filesystem::path& folder) {
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     const std::string name = entry.path().filename().string();
     const bool later_shard = name.find("-of-") != name.npos && name.find("-00001-of-") == name.npos;
-    if (name.ends_with(".gguf") && !later_shard) models.push_back(entry.path());
+    if (name.ends_with(".gguf") && !later_shard && name.find("mmproj") == name.npos) models.push_back(entry.path());
   }
   if (models.size() == 1) return models[0];
   throw std::runtime_error(folder.string() + " must hold a config.json or one model in GGUF, got " +

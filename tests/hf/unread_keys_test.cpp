@@ -55,6 +55,49 @@ TEST(KeysLeftUnread, OnesOutsideTheLanguageModelAreNoted) {
   expect_note("gemma3", R"("sliding_window": 7, "text_config": {"sliding_window": 7})", "");
 }
 
+TEST(KeysLeftUnread, NoDefaultModelSilentlyStandsInForAnother) {
+  const std::string sizes = R"({"hidden_size": 64, "num_attention_heads": 2})";
+  POSENC_EXPECT_ERROR(config_of("vibevoice", R"("decoder_config": )" + sizes), "decoder_config", "text_config");
+  POSENC_EXPECT_ERROR(config_of("ovis2", R"("llm_config": )" + sizes), "llm_config", "text_config");
+  expect_note("dia", R"("model": {"encoder": )" + sizes + "}", "has no encoder_config");
+  const auto flat_clip = hf::Config::parse(R"({"model_type": "clip", "hidden_size": 1024})", {.tower = "vision"});
+  EXPECT_EQ(flat_clip.notes(),
+            std::vector<std::string>{"has no vision_config, so the defaults of clip_vision_model stand"});
+  expect_note("vit", R"("img_size": 384)", "img_size");
+  expect_note("vit", R"("img_size": 384, "image_size": 384)", "");
+  expect_note("llava", R"("vocab_size": 9)", "");
+}
+
+TEST(KeysLeftUnread, RopeAndOwnCodeAreNotedOnTheWayToTheLanguageModel) {
+  expect_note("granite_speech", R"("rope_scaling": {"factor": 2}, "text_config": {})", "rope_scaling.factor");
+  expect_note("qwen2_5_omni", R"("thinker_config": {"rope_theta": 5, "text_config": {}})", "thinker_config.rope_theta");
+  expect_note("qwen2_5_omni", R"("thinker_config": {"auto_map": {"a": "b"}, "text_config": {}})",
+              "thinker_config.auto_map");
+}
+
+TEST(KeysLeftUnread, OnesThatAddAStepAreUnhandled) {
+  const auto steps = [](const char* type, const char* members) {
+    return config_of(type, members).layer(0).unhandled.size();
+  };
+  EXPECT_EQ(steps("idefics", R"("qk_layer_norms": true)"), 1U);
+  EXPECT_EQ(steps("idefics", R"("qk_layer_norms": false)"), 0U);
+  EXPECT_EQ(steps("nystromformer", R"("conv_kernel_size": 33)"), 1U);
+  EXPECT_EQ(steps("nystromformer", R"("conv_kernel_size": null)"), 0U);
+}
+
+TEST(KeysLeftUnread, StaleOnesOfPublishedConfigsPass) {
+  const std::string sizes = R"({"hidden_size": 64, "num_attention_heads": 2, "num_hidden_layers": 2, )";
+  const auto notes = [&](const char* type, const char* members) {
+    return hf::Config::parse(sizes + members + "}", {.treat_as = type}).notes().size();
+  };
+  EXPECT_EQ(notes("modernbert", R"("position_embedding_type": "absolute")"), 0U);
+  EXPECT_EQ(notes("llama", R"("rotary": {"base": 10000, "type": "origin"})"), 0U);
+  POSENC_EXPECT_ERROR(notes("llama", R"("rotary": {"base": 10000, "type": "dynamic"})"), "rotary");
+  expect_note("whisper", R"("num_hidden_layers": 6, "encoder_layers": 6)", "");
+  EXPECT_EQ(config_of("kimi_k25", R"("text_config": {"model_type": "kimi_k2", "num_hidden_layers": 3})").layers(), 3);
+  EXPECT_EQ(config_of("exaone4_5", R"("text_config": {"model_type": "exaone4_5_text"})").layers(), 32);
+}
+
 TEST(KeysLeftUnread, OnesThatAgreeOrAreIdleAreNot) {
   expect_note("llama", R"("alibi": false, "rope_interleaved": false, "rotary_dim": 128, "rope_wobble": null)", "");
   expect_note("llama", R"("hidden_size": 64, "n_embd": 64, "position_embedding_type": "rope")", "");

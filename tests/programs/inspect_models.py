@@ -58,6 +58,7 @@ class Inspect(unittest.TestCase):
     def test_a_folder_gives_its_config_or_its_one_gguf(self) -> None:
         self.assertIn("got 0", self.said(self.folder, status=1))
         shutil.copy(MODELS / "qwen3.gguf", self.folder)
+        (self.folder / "mmproj-f16.gguf").touch()
         self.assertIn("GGUF architecture qwen3", self.said(self.folder))
         shutil.copy(MODELS / "llama.gguf", self.folder)
         self.assertIn("got 2", self.said(self.folder, status=1))
@@ -89,6 +90,11 @@ class Inspect(unittest.TestCase):
     def test_a_real_conversion_agrees(self) -> None:
         pair = MODELS.parent / "conversion"
         self.assertEqual(self.differences(pair / "config.json", pair / "keys.gguf", status=0), [])
+
+    def test_what_gguf_cannot_state_does_not_count(self) -> None:
+        converted = MODELS / "gemma3.gguf"
+        found = self.facts(self.config(model_type="gemma3", text_config={}), converted, status=2)["differences"]
+        self.assertEqual({one["expected"] for one in found if one["field"] == "bidirectional_images"}, {True})
 
     def test_a_bad_conversion_is_found(self) -> None:
         converted, every = MODELS / "llama.gguf", [0, 1, 2, 3]

@@ -122,6 +122,30 @@ inline bool agrees_on_kinds(const ReadRow& row, const Setting& list) {
   });
 }
 
+/// Whether it is an object with a model's sizes, itself or within `depth` objects of it.
+inline bool holds_sizes(const Setting& object, int depth) {
+  bool found = false;
+  object.for_each_member([&](std::string_view key, const Setting& value) {
+    found = found || synonyms_of(key) != nullptr || (depth > 0 && holds_sizes(value, depth - 1));
+  });
+  return found;
+}
+
+/// The names that timm gives a vision model's sizes mean other things elsewhere, so they are not read as synonyms.
+inline bool may_replace_a_default(const ReadRow& row, std::string_view key) {
+  const auto is_default = [&](const Spellings& own) { return !own.front().empty() && !row.config.stated(own); };
+  if (!row.config.declares("image_size") || row.config.usual_member(key).exists()) return false;
+  if (key == "img_size" || key == "max_resolution") return is_default({"image_size"});
+  if (key == "embed_dim") return is_default(row.traits.keys.width);
+  return key == "depth" && is_default(row.traits.keys.layers);
+}
+
+/// InternLM's, for plain RoPE.
+inline bool agrees_on_rotary_object(const ReadRow& row, const Setting& object) {
+  return object.member("type").spells("origin") &&
+         row.any_rope([&](const RopeOptions& rope) { return object.member("base").is_about(rope.theta); });
+}
+
 /// Keys that decide a layer in the types that read them. Nothing for any other key.
 inline std::optional<bool> agrees_on_feature(const ReadRow& row, std::string_view key, const Setting& value) {
   const auto is = [&](const auto&... names) { return ((key == names) || ...); };
@@ -131,6 +155,7 @@ inline std::optional<bool> agrees_on_feature(const ReadRow& row, std::string_vie
   if (is("position_embedding_type", "position_embeddings_type")) return agrees_on_scheme(row, value);
   if (is("layer_types", "layers_block_type", "attn_type_list")) return agrees_on_kinds(row, value);
   if (is("alibi", "use_alibi")) return value.is_switch(row.has<AlibiPlan>());
+  if (is("rotary") && value.is_object()) return agrees_on_rotary_object(row, value);
   if (is("rope", "rotary", "use_rope")) return value.is_switch(row.has<RopePlan>());
   if (is("causal", "is_causal")) return row.any_layer([&](const LayerPlan& l) { return value.is_switch(l.causal); });
   if (is("is_decoder")) return value.is_switch(false) || row.any_layer([](const LayerPlan& l) { return l.causal; });
@@ -169,6 +194,11 @@ inline std::optional<bool> agrees_on_feature(const ReadRow& row, std::string_vie
 inline bool is_idle_in_type(const ReadRow& row, std::string_view key, const Setting& value) {
   if (is_among(row.traits.idle_keys, key) || key == row.traits.layers.key) return true;
   if (synonyms_of(key) != nullptr) return false;
+  const SizeKeys& keys = row.traits.keys;
+  const auto repeats = [&](const Spellings& own) {
+    return is_among(own, key) && value.is_same_as(row.config.any_of(own));
+  };
+  if (repeats(keys.layers) || repeats(keys.heads)) return true;
   if (row.config.usual_member(key).exists()) return key != "rotary_dim";
   if (key == "use_sliding_window") return value.is_switch(false) || row.may_have_windows();
   if (key == "max_window_layers") return !row.config.given()["use_sliding_window"].is_switch(true);

@@ -45,6 +45,7 @@ inline constexpr Traits ernie4_5{.head = HeadShape::null_divides, .rope = {inter
 inline constexpr Traits seed_oss{.head = HeadShape::null_divides};
 inline constexpr Traits cohere{.rope = {interleaved}};
 inline constexpr Traits persimmon{.keys = plain_keys};
+inline constexpr Traits idefics{.keys = plain_keys, .quirk = Quirk::weighted_norm_after_rope};
 inline constexpr Traits nomic_bert{.stack = encoder, .keys = {.kv_heads = {}}};
 inline constexpr Traits eurobert{.stack = encoder};
 inline constexpr Traits stablelm{.keys = {.head_dim = {}}, .rope = {.fraction = {"partial_rotary_factor", "rope_pct"}}};
@@ -112,9 +113,11 @@ inline constexpr Traits t5gemma2_decoder{.section = "decoder", .layers = last_of
 inline constexpr Traits olmo3{.layers = {.full = full_layers::last_of_period, .period = 4},
     .rope = {.sharing = RopeSharing::global_scaled}};
 inline constexpr Traits modernbert{.stack = encoder, .keys = plain_keys, .layers = first_of_3,
-    .window = WindowRule::half_inclusive, .window_key = {"local_attention"}, .rope = modernbert_rope};
+    .window = WindowRule::half_inclusive, .window_key = {"local_attention"}, .rope = modernbert_rope,
+    .idle_keys = {"position_embedding_type"}};
 inline constexpr Traits modernbert_decoder{.keys = plain_keys, .layers = first_of_3,
-    .window = WindowRule::half, .window_key = {"local_attention"}, .rope = modernbert_rope};
+    .window = WindowRule::half, .window_key = {"local_attention"}, .rope = modernbert_rope,
+    .idle_keys = {"position_embedding_type"}};
 inline constexpr Traits mellum{.layers = all_global, .rope = by_layer_type};
 inline constexpr Traits mimo_v2{.head = HeadShape::twice_local_kv,
     .layers = {.full = full_layers::first_and_last_of_period, .period = 6}, .rope = by_layer_type,
@@ -294,7 +297,8 @@ inline constexpr Traits mobilebert{.scheme = Scheme::learned, .stack = encoder,
     .idle_keys = {"hidden_size", "key_query_shared_bottleneck", "use_bottleneck_attention"},
     .fixed_keys = {"use_bottleneck"}};
 inline constexpr Traits nystromformer{.scheme = Scheme::learned, .stack = encoder, .keys = plain_keys,
-    .offset = TableOffset::two, .fixed_keys = {"num_landmarks", "segment_means_seq_len"}};
+    .offset = TableOffset::two, .amend = steps::nystromformer,
+    .fixed_keys = {"num_landmarks", "segment_means_seq_len"}};
 inline constexpr Traits tapas{.scheme = Scheme::learned, .stack = encoder, .keys = plain_keys,
     .quirk = Quirk::no_causal_mask, .amend = steps::tapas};
 inline constexpr Traits lxmert{.scheme = Scheme::learned, .stack = encoder,

@@ -48,6 +48,11 @@ bool has_word_among(const Words& words, std::string_view key) {
   return false;
 }
 
+inline bool names_a_language_model(std::string_view key) {
+  constexpr std::string_view words[] = {"decoder", "language", "llm", "lm", "text"};
+  return has_word_among(words, key);
+}
+
 /// A name that starts with an underscore is transformers' own bookkeeping.
 inline bool looks_positional(std::string_view key) {
   if (key.starts_with('_')) return false;

@@ -134,6 +134,7 @@ class AttentionReader {
       case Quirk::merged_cross_attention:
         return note("sees the encoder's keys, unturned, in the same softmax as its own");
       case Quirk::weighted_norm_after_rope:
+        if (!flag(own("qk_layer_norms"), !config_.declares("qk_layer_norms"))) return;
         return note("normalises q and k after turning them, with a weight for each channel");
       case Quirk::norm_after_rope:
         if (has_rope_with_gain() && flag(own("use_qk_norm"), true)) {

@@ -91,8 +91,11 @@ inline std::string_view type_of_part(const Setting& part, Nesting nesting, std::
   const bool required = nesting == Nesting::nested_required || nesting == Nesting::any_type_required;
   part.require(part || !required, "describe the {}", what);
   if (nesting != Nesting::any_type && nesting != Nesting::any_type_required) return usual;
-  const std::string_view name = part["model_type"] ? known_type(part["model_type"]) : usual;
-  part["model_type"].require(!rows_of(name, part).empty() && tower_that_is(name) == tower, "be a {}", what);
+  const Setting type = part["model_type"];
+  if (type.equals("kimi_k2") && usual == "deepseek_v3") return usual;  // transformers renames these two
+  if (type.equals("exaone4_5_text") && usual == "exaone4") return usual;
+  const std::string_view name = type ? known_type(type) : usual;
+  type.require(!rows_of(name, part).empty() && tower_that_is(name) == tower, "be a {}", what);
   return name;
 }
 

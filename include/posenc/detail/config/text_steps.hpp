@@ -56,6 +56,11 @@ inline void deberta(const Settings& config, LayerPlan& layer) {
   }
 }
 
+inline void nystromformer(const Settings& config, LayerPlan& layer) {
+  if (!config.nullable({"conv_kernel_size"})) return;
+  layer.unhandled.emplace_back("adds a convolution of its values along the sequence to its output");
+}
+
 /// Half of the width goes to a convolution beside attention.
 inline void convbert(const Settings& config, LayerPlan& layer) {
   layer.heads = layer.kv_heads = max_of(layer.heads / config["head_ratio"].whole(1, max_heads), Index{1});

@@ -42,7 +42,10 @@ class UnreadKeys {
       if (nested) note_own_code(section);
       walk(section, Place::stack);
     }
+    const Setting& section = rows_.front().config.given();
+    if (nested && !section) note_stand_ins(root, section);
     if (nested && is_main_) walk(root, Place::outside);
+    if (nested) walk_way_in(root, section.name());
     if (unnamed_ > 0) notes_.push_back(filled_in("has {} more keys like those", unnamed_));
     return std::move(notes_);
   }
@@ -55,6 +58,7 @@ class UnreadKeys {
     rope_entry,  // in their entry for a type of layer
   };
   static constexpr std::size_t most_notes = 32;
+  static constexpr std::string_view rope_keys[] = {"rope_theta", "rope_scaling", "rope_parameters"};
 
   static bool is_in_rope(Place place) { return place == Place::rope || place == Place::rope_entry; }
 
@@ -70,17 +74,47 @@ class UnreadKeys {
                                object["auto_map"].name(), type_));
   }
 
-  void walk(const Setting& object, Place place) {
-    object.for_each_member([&](std::string_view key, const Setting& value) {
-      if (value.has_no_elements()) return;
-      if (value.was_read()) return note_other_spelling(key, value, place);
-      const bool repeated = any_row([&](const ReadRow& row) {
-        if (is_in_rope(place)) return is_idle_in_rope(row, object, key, value);
-        return place == Place::outside && value.is_same_as(row.config.given().member(key));
-      });
-      if (repeated || (value.is_object() && enter(object, key, value, place))) return;
-      judge(key, value, place);
+  /// The stack's object is missing, so all is a default. That is no surprise only in a file that says nothing else.
+  void note_stand_ins(const Setting& root, const Setting& section) {
+    bool says_more = false;
+    root.for_each_member([&](std::string_view key, const Setting& value) {
+      const bool is_model = holds_sizes(value, 2);
+      says_more = says_more || is_model || synonyms_of(key) != nullptr;
+      value.require(!is_model || !section.name().ends_with("text_config") || !names_a_language_model(key),
+                    "be named {}, or a default model takes its place", section.name());
     });
+    if (says_more) note(filled_in("has no {}, so the defaults of {} stand", section.name(), type_));
+  }
+
+  /// The objects around the stack's. Their sizes may be those of another part, but only a language model has their
+  /// RoPE.
+  void walk_way_in(const Setting& root, std::string_view path) {
+    const auto walk_rope = [&](const Setting& object) {
+      if (path.ends_with("vision_config") || path.ends_with("audio_config")) return;
+      for (const std::string_view key : rope_keys) visit_member(object, key, object.member(key), Place::outside);
+    };
+    if (!is_main_) walk_rope(root);
+    for (std::size_t dot = path.find('.'); dot != std::string_view::npos; dot = path.find('.', dot + 1)) {
+      const Setting object = root[path.substr(0, dot)];
+      note_own_code(object);
+      walk_rope(object);
+    }
+  }
+
+  void walk(const Setting& object, Place place) {
+    object.for_each_member(
+        [&](std::string_view key, const Setting& value) { visit_member(object, key, value, place); });
+  }
+
+  void visit_member(const Setting& object, std::string_view key, const Setting& value, Place place) {
+    if (value.has_no_elements()) return;
+    if (value.was_read()) return note_other_spelling(key, value, place);
+    const bool repeated = any_row([&](const ReadRow& row) {
+      if (is_in_rope(place)) return is_idle_in_rope(row, object, key, value);
+      return place == Place::outside && value.is_same_as(row.config.given().member(key));
+    });
+    if (repeated || (value.is_object() && enter(object, key, value, place))) return;
+    judge(key, value, place);
   }
 
   /// Returns whether it has dealt with the object `value`.
@@ -104,6 +138,9 @@ class UnreadKeys {
 
   void judge(std::string_view key, const Setting& value, Place place) {
     const Synonyms* group = synonyms_of(key);
+    if (place == Place::stack && any_row([&](const ReadRow& row) { return may_replace_a_default(row, key); })) {
+      return note_unused(value);
+    }
     if (!(group != nullptr || is_in_rope(place) || looks_positional(key)) || is_among(harmless_keys, key)) return;
     const bool at_home = place == Place::stack;
     bool decides = is_in_rope(place) && key == "factor" && !value.is_about(1);
