@@ -24,7 +24,7 @@ struct Request {
   const Setting& root;
   std::string_view tower = {};
   bool borrowed = false;  // treat_as names a type that the config does not
-  bool is_main = true;    // keys outside the part's object may have been meant for it
+  OuterKeys outer = OuterKeys::all;
 };
 
 inline nlohmann::json object_of(std::string_view members) {
@@ -62,7 +62,7 @@ inline ModelPlan read_stacks(const Request& request, const Setting& config, std:
     rows.push_back({settings, traits, traits.read ? traits.read(settings) : StackReader(settings, traits).read()});
     if (request.borrowed) require_own_sizes(rows.back());
   }
-  ModelPlan model{.notes = UnreadKeys(rows, name, request.borrowed, request.is_main).account_for(request.root)};
+  ModelPlan model{.notes = UnreadKeys(rows, name, request.borrowed, request.outer).account_for(request.root)};
   for (ReadRow& row : rows) {
     const hf::Stack stack = stack_of(row.config, row.traits);
     if (model.stacks.empty() || model.stacks.back().stack != stack) model.stacks.push_back({stack});
@@ -122,7 +122,7 @@ inline ModelPlan read_joined(const Request& request, const Setting& config) {
   const auto add = [&](std::string_view side, hf::Stack stack) {
     const Setting part = config[side], type = part["model_type"];
     type.require(!rows_of(known_type(type), part).empty(), "be a model that holds no other");
-    ModelPlan whole = read_stacks({.root = request.root, .is_main = false}, part, type.text());
+    ModelPlan whole = read_stacks({.root = request.root, .outer = OuterKeys::those_of_rope}, part, type.text());
     StackPlan& found = stack == hf::Stack::encoder ? whole.stacks.front() : whole.stacks.back();
     type.require(found.stack == stack, "be, with the keys beside it, a model that has such a stack");
     model.stacks.push_back(std::move(found));
@@ -138,7 +138,8 @@ inline ModelPlan read_joined(const Request& request, const Setting& config) {
 /// Reads `config` as a model of the type `name`. Each step inwards is a level of the JSON, so this ends.
 inline ModelPlan read_as(const Check& check, Request request, const Setting& config, std::string_view name) {
   const Holder* holder = row_named(holders, name);
-  if (holder != nullptr || !request.tower.empty() || is_among(wrappers_with_own_sizes, name)) request.is_main = false;
+  if (holder != nullptr || is_among(wrappers_with_own_sizes, name)) request.outer = OuterKeys::those_of_rope;
+  if (!request.tower.empty() || is_among(wrappers_with_own_rope, name)) request.outer = OuterKeys::none;
   if (holder != nullptr) {
     const Setting inner = config[holder->section];
     if (!holder->type.empty()) return read_as(check, request, inner, holder->type);

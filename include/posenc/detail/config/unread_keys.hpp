@@ -23,12 +23,14 @@
 
 namespace posenc::detail {
 
+/// Which keys outside a stack's object may have been meant for it. The others are those of another part of the model.
+enum class OuterKeys { all, those_of_rope, none };
+
 class UnreadKeys {
  public:
-  /// `rows` are all that was read of the config, as `type`. Unless `is_main`, the outer keys are those of another part
-  /// of the model.
-  UnreadKeys(std::vector<ReadRow>& rows, std::string_view type, bool borrowed, bool is_main)
-      : rows_(rows), type_(type), borrowed_(borrowed), is_main_(is_main) {}
+  /// `rows` are all that was read of the config, as `type`.
+  UnreadKeys(std::vector<ReadRow>& rows, std::string_view type, bool borrowed, OuterKeys outer)
+      : rows_(rows), type_(type), borrowed_(borrowed), outer_(outer) {}
 
   /// Returns the notes.
   std::vector<std::string> account_for(const Setting& root) && {
@@ -44,7 +46,7 @@ class UnreadKeys {
     }
     const Setting& section = rows_.front().config.given();
     if (nested && !section) note_stand_ins(root, section);
-    if (nested && is_main_) walk(root, Place::outside);
+    if (nested && outer_ == OuterKeys::all) walk(root, Place::outside);
     if (nested) walk_way_in(root, section.name());
     if (unnamed_ > 0) notes_.push_back(filled_in("has {} more keys like those", unnamed_));
     return std::move(notes_);
@@ -86,14 +88,13 @@ class UnreadKeys {
     if (says_more) note(filled_in("has no {}, so the defaults of {} stand", section.name(), type_));
   }
 
-  /// The objects around the stack's. Their sizes may be those of another part, but only a language model has their
-  /// RoPE.
+  /// The objects around the stack's, for their RoPE and their code.
   void walk_way_in(const Setting& root, std::string_view path) {
     const auto walk_rope = [&](const Setting& object) {
-      if (path.ends_with("vision_config") || path.ends_with("audio_config")) return;
+      if (outer_ == OuterKeys::none) return;
       for (const std::string_view key : rope_keys) visit_member(object, key, object.member(key), Place::outside);
     };
-    if (!is_main_) walk_rope(root);
+    if (outer_ != OuterKeys::all) walk_rope(root);
     for (std::size_t dot = path.find('.'); dot != std::string_view::npos; dot = path.find('.', dot + 1)) {
       const Setting object = root[path.substr(0, dot)];
       note_own_code(object);
@@ -221,7 +222,8 @@ class UnreadKeys {
 
   std::vector<ReadRow>& rows_;
   std::string_view type_;
-  bool borrowed_, is_main_, has_own_code_ = false;
+  bool borrowed_, has_own_code_ = false;
+  OuterKeys outer_;
   std::vector<std::string> notes_;
   std::size_t named_ = 0, unnamed_ = 0;
 };

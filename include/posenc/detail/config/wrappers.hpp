@@ -127,6 +127,7 @@ inline constexpr Wrapper wrappers[] = {
 inline constexpr std::string_view wrappers_with_own_sizes[] = {
   "bridgetower", "clap", "clipseg", "granite_speech", "granite_speech_plus", "kosmos-2", "kosmos-2.5", "minicpmv4_6",
   "musicflamingo", "omdet-turbo", "ovis2", "vibevoice", "vibevoice_asr", "xclip"};
+inline constexpr std::string_view wrappers_with_own_rope[] = {"musicflamingo"};
 
 /// In these, an object called text_config_dict or vision_config_dict replaces the one without the ending.
 inline constexpr std::string_view wrappers_with_older_names[] = {
