@@ -35,7 +35,7 @@ TEST(OwnCode, EveryLayerMatchesItsScores) {
     types.insert(model.config().model_type());
   }
   for (const detail::OwnCodeType& row : detail::own_code_types) {
-    EXPECT_EQ(types.contains(std::string(row.type.name)), row.type.name != "xlm-roberta") << row.type.name;
+    EXPECT_TRUE(types.contains(std::string(row.type.name))) << row.type.name;
   }
 }
 
@@ -69,6 +69,13 @@ TEST(OwnCode, JinasThirdGenerationRotates) {
   const std::string keys = R"("position_embedding_type": "rotary", "rotary_emb_base": 20000)";
   EXPECT_EQ(rope_of("xlm-roberta", keys).frequencies(), Rope<double>({.head_dim = 64, .theta = 2e4}).frequencies());
   EXPECT_FALSE(layer_of("xlm-roberta", keys).causal);
+  EXPECT_EQ(config_of("xlm-roberta", keys).layers(), 24);
+  EXPECT_EQ(layer_of("xlm-roberta", keys).heads, 16);
+  EXPECT_EQ(layer_of("xlm-roberta", keys).trained_length, 8194);
+  POSENC_EXPECT_ERROR(config_of("xlm-roberta", keys + R"(, "rotary_emb_scale_base": 512)"), "xPos");
+  for (const char* channels : {"0", "7", "66"}) {
+    POSENC_EXPECT_ERROR(config_of("xlm-roberta", keys + R"(, "rotary_emb_dim": )" + channels), "rotary_emb_dim");
+  }
 }
 
 TEST(OwnCode, WhatPosencLacksIsNamed) {

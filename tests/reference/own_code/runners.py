@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from types import SimpleNamespace
 
 import torch
 from taps import TOKENS, VOCABULARY, Heads, Json, Tensors, load, tap, token_ids
@@ -33,35 +32,16 @@ def mosaic_bert(folder: Path, config: Json, heads: Heads) -> list[Tensors]:
 
 
 def gte(folder: Path, config: Json, heads: Heads) -> list[Tensors]:
-    code = load(folder, "modeling")
-    rest = {"vocab_size": VOCABULARY, "pad_token_id": 0, "type_vocab_size": 0, "layer_norm_eps": 1e-12}
-    rest |= {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0, "pack_qkv": True}
-    own = SimpleNamespace(use_memory_efficient_attention=False, logn_attention_scale=False, **rest, **config)
-    model = torch.nn.ModuleList([code.NewEmbeddings(own), code.NewAttention(own)])
-
-    def run() -> None:
-        embeddings, _, rope, _ = model[0](False, input_ids=token_ids())
-        model[1](embeddings, None, rope)
-
-    return tap(model, run, heads, "qkv_proj", "o_proj")
+    own = load(folder, "configuration").NewConfig(vocab_size=VOCABULARY, intermediate_size=8, **config)
+    model = load(folder, "modeling").NewModel(own)
+    return tap(model, lambda: model(token_ids()), heads, "qkv_proj", "o_proj")
 
 
-def jina_v2(folder: Path, config: Json, heads: Heads) -> list[Tensors]:
-    """The port has no modules to hook, so q and k are made again from its weights."""
-    code, width = load(folder, "jinaBert_model"), config["hidden_size"]
-
-    def weight(name: str) -> torch.Tensor:
-        if name.endswith("bias"):
-            return torch.zeros(width)
-        return torch.ones(width) if "norm" in name.lower() else torch.randn(width, width) / width**0.5
-
-    own = code.JinaBertConfig(feed_forward_type="geglu", attention_probs_dropout_prob=0, **config)
-    encoder = code.JinaBertEncoder(SimpleNamespace(get_tensor=weight), "cpu", torch.float32, own)
-    attention, x = encoder.layers[0].attention.self, torch.randn(1, TOKENS, width)
-    (out,) = attention.forward(x, None, encoder.rebuild_alibi_tensor(TOKENS, "cpu"))
-    q, k, v = (x @ matrix.T for matrix in (attention.query_weight, attention.key_weight, attention.value_weight))
-    q, k = (torch.layer_norm(part, [width], eps=own.layer_norm_eps) for part in (q, k))
-    return [{"q": heads.apart(q), "k": heads.apart(k), "v": heads.apart(v), "out": heads.apart(out)}]
+def jina_v3(folder: Path, config: Json, heads: Heads) -> list[Tensors]:
+    """The encoder alone, as the whole model loads a tokenizer. With `rotary`, its embeddings have no positions."""
+    own = load(folder, "configuration_xlm_roberta").XLMRobertaFlashConfig(intermediate_size=8, **config)
+    model = load(folder, "modeling_xlm_roberta").XLMRobertaEncoder(own)
+    return tap(model, lambda: model(torch.randn(1, TOKENS, own.hidden_size)), heads, "Wqkv", "out_proj")
 
 
 def mpt(folder: Path, config: Json, heads: Heads) -> list[Tensors]:
@@ -96,7 +76,8 @@ RUNNERS: dict[str, Runner] = {
     "glm4": chatglm(),
     "gte": gte,
     "internlm2": llama_like("internlm2", "InternLM2", "wqkv", "attention.wo"),
-    "jina_v2": jina_v2,
+    "jina_v2": llama_like("bert", "JinaBert", "query key value", "attention.output.dense", feed_forward_type="geglu"),
+    "jina_v3": jina_v3,
     "minicpm": llama_like("minicpm", "MiniCPM", "q_proj k_proj v_proj"),
     "minicpm4": llama_like("minicpm", "MiniCPM", "q_proj k_proj v_proj"),
     "mosaic_bert": mosaic_bert,

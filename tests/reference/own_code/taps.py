@@ -17,8 +17,7 @@ TOKENS = 20
 VOCABULARY = 32
 
 # Their files import these for GPUs, serving and loading, none of which runs here.
-UNUSED_MODULES = """accelerate xformers opentelemetry text_embeddings_server text_embeddings_server.models
-text_embeddings_server.models.pooling text_embeddings_server.models.types llmfoundry llmfoundry.layers_registry
+UNUSED_MODULES = """accelerate xformers llmfoundry llmfoundry.layers_registry
 llmfoundry.models.layers.layer_builders llmfoundry.models.utils.config_defaults"""
 
 # ChatGLM decorates a function with it, and this PyTorch has no TorchScript.
@@ -70,6 +69,11 @@ def seeded(model: torch.nn.Module) -> torch.nn.Module:
     return model.float().eval()
 
 
+def projected(result: torch.Tensor | tuple[torch.Tensor, ...]) -> torch.Tensor:
+    """Jina 3's projection also returns its input."""
+    return (result[0] if isinstance(result, tuple) else result).clone()
+
+
 def tap(
     model: torch.nn.Module, run: Callable[[], object], heads: Heads, inputs: str, output: str, grouped: bool = False
 ) -> list[Tensors]:
@@ -78,7 +82,7 @@ def tap(
     after: list[torch.Tensor] = []
     for name, module in seeded(model).named_modules():
         if name.endswith(tuple(inputs.split())):
-            module.register_forward_hook(lambda _module, _arguments, result: before.append(result.clone()))
+            module.register_forward_hook(lambda _module, _arguments, result: before.append(projected(result)))
         elif name.endswith(output):
             module.register_forward_pre_hook(lambda _module, arguments: after.append(arguments[0].clone()))
     run()

@@ -36,7 +36,8 @@ inline constexpr Traits nomic{.stack = encoder, .keys = {gpt2_keys.width, gpt2_k
     .amend = own_code::nomic, .idle_keys = {"n_positions"}};
 inline constexpr Traits alibi_bert{.scheme = Scheme::alibi, .stack = encoder, .keys = plain_keys,
     .idle_keys = {"alibi_starting_size", "position_embedding_type"}};
-inline constexpr Traits jina_v3{.stack = encoder, .keys = plain_keys, .rope = {.theta = {"rotary_emb_base"}}};
+inline constexpr Traits jina_v3{.stack = encoder, .keys = plain_keys, .rope = {.theta = {"rotary_emb_base"}},
+    .amend = own_code::jina_v3};
 inline constexpr Traits gte{.scheme = Scheme::none, .stack = encoder, .keys = plain_keys, .amend = own_code::gte};
 
 }  // namespace family
@@ -59,7 +60,8 @@ inline constexpr OwnCodeType own_code_types[] = {
   {{"phi3_v",      {3072, 32, 32, 0, 4096}, family::phi3_v, R"("original_max_position_embeddings": 4096)"}},
   {{"qwen",        {4096, 32, 32, 0, 8192}, family::qwen,
       R"("kv_channels": 128, "use_dynamic_ntk": true, "use_logn_attn": true, "scale_attn_weights": true)"}},
-  {{"xlm-roberta", { 768, 12, 12, 0,  512}, family::jina_v3}, own_code::is_rotary_roberta},
+  {{"xlm-roberta", {1024, 24, 16, 0, 8194}, family::jina_v3, R"("rotary_emb_interleaved": false)"},
+      own_code::is_rotary_roberta},
 };
 // clang-format on
 

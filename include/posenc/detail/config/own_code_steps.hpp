@@ -99,11 +99,25 @@ inline void phi3_v(const Settings& config, LayerPlan& layer) {
   rope.scaling = std::move(scaling);
 }
 
+/// Nomic and Jina 3 both pass these keys to a copy of FlashAttention's RotaryEmbedding.
+inline void flash_attention_rotary(const Settings& config, RopeOptions& rope) {
+  config["rotary_emb_scale_base"].require(!config["rotary_emb_scale_base"], "be null, as xPos is not supported");
+  if (config.is_on("rotary_emb_interleaved")) rope.layout = PairLayout::interleaved;
+}
+
+inline void jina_v3(const Settings& config, LayerPlan& layer) {
+  RopeOptions& rope = rope_in(layer);
+  flash_attention_rotary(config, rope);
+  if (const Setting turned = config["rotary_emb_dim"]) {
+    rope.rotary_dim = turned.whole(2, layer.head_dim);
+    turned.require(*rope.rotary_dim % 2 == 0, "be even");
+  }
+}
+
 inline void nomic(const Settings& config, LayerPlan& layer) {
   RopeOptions& rope = rope_in(layer);
   config["rotary_head_dim"].require(!config.is_on("rotary_head_dim"), "be false, as it turns by head, not by position");
-  config["rotary_emb_scale_base"].require(!config["rotary_emb_scale_base"], "be null, as xPos is not supported");
-  if (config.is_on("rotary_emb_interleaved")) rope.layout = PairLayout::interleaved;
+  flash_attention_rotary(config, rope);
   if (const Setting factor = config["rotary_scaling_factor"]; factor && !factor.is_about(0)) {
     layer.trained_length = config["max_trained_positions"].whole(2, max_context);
     rope.scaling = DynamicNtk{factor.real(1, most_factor), *layer.trained_length};

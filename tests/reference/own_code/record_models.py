@@ -31,6 +31,7 @@ FACTORS = {"short_factor": [1.0, 1.5, 2.0, 2.5], "long_factor": [2.0, 3.0, 5.0, 
 LONG_ROPE = FACTORS | {"rope_type": "longrope", "original_max_position_embeddings": 8}
 QWEN = {"kv_channels": 8, "rotary_emb_base": 300}
 GTE = {"position_embedding_type": "rope", "rope_theta": 300, "max_position_embeddings": 32}
+JINA = {"position_embedding_type": "rotary", "rotary_emb_base": 300}
 
 
 def phi(scaling: str, original: int) -> Json:
@@ -50,6 +51,12 @@ CASES: dict[str, tuple[str, Heads, Json]] = {
     "internlm2_dynamic": ("internlm2", GROUPED, sized("internlm2", GROUPED, **DYNAMIC)),
     "internlm2_linear": ("internlm2", GROUPED, sized("internlm2", GROUPED, **LINEAR)),
     "jina_v2": ("jina_v2", SIX, sized("bert", SIX, position_embedding_type="alibi")),
+    "jina_v3": ("jina_v3", PLAIN, sized("xlm-roberta", PLAIN, **JINA)),
+    "jina_v3_half": (
+        "jina_v3",
+        PLAIN,
+        sized("xlm-roberta", PLAIN, **JINA, rotary_emb_dim=4, rotary_emb_interleaved=True),
+    ),
     "minicpm_dynamic": ("minicpm", GROUPED, sized("minicpm", GROUPED, **DYNAMIC, scale_emb=12, scale_depth=1.4)),
     "minicpm4": ("minicpm4", GROUPED, sized("minicpm", GROUPED, max_position_embeddings=32, rope_scaling=LONG_ROPE)),
     "mosaic_bert": ("mosaic_bert", SIX, sized("bert", SIX, alibi_starting_size=8, position_embedding_type="absolute")),
