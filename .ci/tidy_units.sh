@@ -21,6 +21,8 @@ alone=() programs=()
 for source in "$@"; do
   if grep -qE '^void\* operator new|counted_heap' "$source"; then
     alone+=("$source") # it replaces a global function
+  elif [[ $source == tests/fuzz/* ]]; then
+    alone+=("$source") # each defines libFuzzer's entry point
   elif [[ $source == src/* ]]; then
     alone+=("$source") # it sets a macro before its headers
   elif [[ $source == tests/*/*_test.cpp ]]; then
