@@ -128,8 +128,7 @@ inline void nomic(const Settings& config, LayerPlan& layer) {
 inline void gte(const Settings& config, LayerPlan& layer) {
   const Setting type = config["position_embedding_type"], scaling = config["rope_scaling"];
   type.require(!type || type.text() == "rope", "be rope, as no other is supported for this model type");
-  config["hidden_size"].require(layer.head_dim % 2 == 0, "leave an even number of channels to turn");
-  RopeOptions rope{.head_dim = layer.head_dim, .theta = read_theta(config["rope_theta"])};
+  RopeOptions rope = read_plain_rope(config, layer.head_dim);
   if (!scaling.has_no_elements()) {
     scaling["type"].require(scaling["type"].equals("ntk"), "be ntk for this model type");
     scaling["mixed_b"].require(!scaling["mixed_b"], "be null, as mixed NTK is not supported");

@@ -48,6 +48,12 @@ inline Settings rope_parameters_of(const Settings& config, const RopeTraits& tra
   return scaled ? Settings(scaling, parameters[entry]) : Settings(parameters[entry], nothing);
 }
 
+/// For a model whose code turns the whole head by rope_theta, and reads none of RoPE's other usual keys.
+inline RopeOptions read_plain_rope(const Settings& config, Index head_dim) {
+  config["hidden_size"].require(head_dim % 2 == 0, "leave an even number of channels to turn");
+  return {.head_dim = head_dim, .theta = read_theta(config["rope_theta"])};
+}
+
 class RopeReader {
  public:
   RopeReader(const Settings& config, const Traits& traits, LayerKind kind)

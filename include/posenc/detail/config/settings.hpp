@@ -14,17 +14,12 @@
 #include <vector>
 
 #include "../base/check.hpp"
+#include "file_input.hpp"
 #include "json_tree.hpp"
 #include "spellings.hpp"
 
 namespace posenc::detail {
 
-// Each is several times what any model has, and together they bound the memory that a config can ask for.
-inline constexpr Index max_layers = 2048;
-inline constexpr Index max_heads = 4096;
-inline constexpr Index max_head_dim = 4096;
-inline constexpr Index max_context = Index{1} << 40;
-inline constexpr Index max_table_weights = Index{1} << 27;
 inline constexpr double least_factor = 1e-9, most_factor = 1e9;
 
 /// The names of one key, the strongest first. Empty ones are skipped.
@@ -187,9 +182,7 @@ class Setting {
   /// The name is fit to print, whatever the key holds.
   Setting named(std::string_view key, std::optional<JsonValue> json) const {
     constexpr std::size_t longest = 60;
-    std::string name = name_.empty() ? "" : name_ + ".";
-    for (const char letter : key.substr(0, longest)) name += ' ' <= letter && letter <= '~' ? letter : '?';
-    return {check_, json, key.size() > longest ? name + "..." : name, marks_};
+    return {check_, json, (name_.empty() ? "" : name_ + ".") + printable(key, longest), marks_};
   }
 
   Check check_;

@@ -82,8 +82,7 @@ inline void timesfm(const Settings& config, LayerPlan& layer) {
 inline void esm(const Settings& config, LayerPlan& layer) {
   const Setting type = config["position_embedding_type"];
   if (type.equals("rotary")) {
-    config["hidden_size"].require(layer.head_dim % 2 == 0, "leave an even number of channels to turn");
-    layer.encoding = RopePlan{{.head_dim = layer.head_dim, .theta = read_theta(config["rope_theta"])}};
+    layer.encoding = RopePlan{read_plain_rope(config, layer.head_dim)};
     return;
   }
   type.require(type.equals("absolute"), "be absolute or rotary");

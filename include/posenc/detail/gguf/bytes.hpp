@@ -9,18 +9,11 @@
 #include <utility>
 
 #include "../base/check.hpp"
+#include "../config/file_input.hpp"
 
 namespace posenc::detail::gguf_reader {
 
 inline constexpr std::uint64_t max_header_mebibytes = 128;
-
-/// A text from a file, made fit for a message.
-inline std::string printable(std::string_view text) {
-  constexpr std::size_t longest = 80;
-  std::string shown(text.substr(0, longest));
-  for (char& letter : shown) letter = ' ' <= letter && letter <= '~' ? letter : '?';
-  return text.size() > longest ? shown + "..." : shown;
-}
 
 class Bytes {
  public:

@@ -14,8 +14,6 @@
 
 namespace posenc::detail::gguf_reader {
 
-inline constexpr Index max_context = Index{1} << 40;
-
 inline std::string described(const Value& value) {
   if (value.kind == Value::Kind::text) return filled_in("\"{}\"", printable(value.text));
   if (value.kind == Value::Kind::skipped) return "a long list, or one that is not of numbers";

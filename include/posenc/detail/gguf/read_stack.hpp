@@ -116,7 +116,7 @@ class StackReader {
     const TensorInfo* table = keys_.tensor("position_embd.weight");
     keys_.check()(table != nullptr, "{} must have the tensor position_embd.weight, got none", traits_.name);
     const Index rows = table->elements / width_;
-    keys_.check()(table->shape[0] == width_ && rows >= 1 && table->elements <= Index{1} << 27,
+    keys_.check()(table->shape[0] == width_ && rows >= 1 && table->elements <= max_table_weights,
                   "position_embd.weight must have rows of {} and 1 to 2^27 weights, got rows of {} and {} weights",
                   width_, table->shape[0], table->elements);
     return LearnableOptions{.d_model = width_, .max_length = rows};

@@ -15,7 +15,6 @@ namespace posenc::detail::gguf_reader {
 
 inline constexpr std::uint64_t max_keys = 4096, max_name_bytes = 1024, max_nesting = 8;
 inline constexpr std::uint64_t max_items = 1 << 22;  // strings and arrays inside arrays, each of which is visited
-inline constexpr Index max_layers = 2048;            // and so the longest list that is kept
 
 struct Value {
   enum class Kind { whole, real, flag, text, skipped };
@@ -98,7 +97,7 @@ class ValueReader {
     const Type item = type();
     const std::uint64_t count = bytes_->whole(8);
     Value all = {.is_list = true};
-    if (width_of(item) == 0 || count > std::uint64_t{max_layers}) {
+    if (width_of(item) == 0 || count > std::uint64_t{max_layers}) {  // the longest list that is kept
       skip_items(item, count, 1);
       return all;
     }
